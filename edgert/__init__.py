@@ -1,0 +1,1 @@
+"""An exact, small and fast runtime for TFLite models."""

@@ -1,0 +1,83 @@
+"""Runs one operator on plain arrays, for constant folding and for shapes known only at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edgert.backends.numpy.kernel import Kernel, Rows, Work, find_kernel
+from edgert.backends.protocol import Context
+from planner.graph import Array, Node, NotConstant
+from planner.ops import facts_of
+
+Evaluator = Callable[[Sequence[Array | None]], list[Array]]
+
+
+def refusal(node: Node) -> str | None:
+    """Why the numpy backend cannot run an operator, or None."""
+    found = find_kernel(node.kind)
+    if found is None:
+        return "there is no kernel for it"
+    typed = node.optional(found.typed)
+    if typed is not None and typed.type not in found.types:
+        return f"it takes {', '.join(found.types)}, not {typed.type}"
+    return found.refusal(node)
+
+
+def kernel_of(node: Node) -> Kernel:
+    found = find_kernel(node.kind)
+    assert found is not None, "planning refuses operators that have no kernel"
+    return found
+
+
+def with_values(node: Node, arrays: Sequence[Array | None]) -> Node:
+    """The node as if all its inputs were constants."""
+    inputs = tuple(
+        tensor
+        if tensor is None or array is None or tensor.data is not None
+        else replace(tensor, shape=array.shape, data=array, dynamic=False)
+        for tensor, array in zip(node.inputs, arrays, strict=True)
+    )
+    return node._replace(inputs=inputs)
+
+
+def evaluator(node: Node, context: Context) -> Evaluator:
+    """Prepares a node whose shapes are all known; the result makes new arrays from whole inputs."""
+    try:
+        return _prepare(node, context)
+    except NotConstant:
+        passing = context._replace(weights=context.weights.passing())
+        return lambda arrays: _prepare(with_values(node, arrays), passing)(arrays)
+
+
+def _prepare(node: Node, context: Context) -> Evaluator:
+    found = kernel_of(node)
+    function = found.prepare(node, context)
+
+    def call_function(arrays: Sequence[Array | None]) -> list[Array]:
+        with np.errstate(all="ignore"):
+            results = function(*arrays)
+            results = results if isinstance(results, tuple | list) else (results,)
+            return [
+                np.asarray(result).astype(tensor.dtype, copy=False).reshape(tensor.shape)
+                for result, tensor in zip(results, node.outputs, strict=True)
+            ]
+
+    def call_rows(arrays: Sequence[Array | None]) -> list[Array]:
+        rule = facts_of(node.kind).rows(node)
+        count = rule.count if rule else 1
+        needs = found.needs(node, count)
+        results = [np.empty(tensor.shape, tensor.dtype) for tensor in node.outputs]
+        inputs = [
+            None if tensor is None or array is None else Rows.of(tensor, np.asarray(array, order="C"))
+            for tensor, array in zip(node.inputs, arrays, strict=True)
+        ]
+        outputs = [Rows.of(tensor, result) for tensor, result in zip(node.outputs, results, strict=True)]
+        if any(result.size for result in results):
+            with np.errstate(all="ignore"):
+                function(Work(inputs, outputs, 0, count, *(np.empty(size, np.uint8) for size in needs)))
+        return results
+
+    return call_rows if found.by_rows else call_function

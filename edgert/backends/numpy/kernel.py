@@ -1,0 +1,117 @@
+"""The two forms of a numpy kernel, and their registry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from edgert.backends.protocol import Context
+from planner.capabilities import Needs
+from planner.graph import Array, Node, Tensor
+from planner.ops import FAMILIES
+
+
+class Rows:
+    """A tensor reached by row, whole or as a ring: row r is `data[r % len(data)]`."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, data: Array) -> None:
+        self.data = data  # of shape (ring, *tensor.row_shape)
+
+    @classmethod
+    def of(cls, tensor: Tensor, array: Array) -> Rows:
+        return cls(array.reshape(tensor.rows, *tensor.row_shape))
+
+    def runs(self, start: int, stop: int) -> Iterator[tuple[int, Array]]:
+        """Rows [start, stop) as contiguous views, each with the number of its first row."""
+        ring = len(self.data)
+        while start < stop:
+            slot = start % ring
+            count = min(stop - start, ring - slot)
+            yield start, self.data[slot : slot + count]
+            start += count
+
+
+class Work(NamedTuple):
+    """A row kernel's arguments."""
+
+    inputs: Sequence[Rows | None]  # constants too; None where absent
+    outputs: Sequence[Rows]
+    start: int  # the step's range in the operator's `RowRule`; (0, 1) where it has none
+    stop: int
+    scratch: Array  # uint8, aligned to 16, as large as `needs` asked for the tallest step
+    carry: Array
+
+
+# Takes the operator's inputs (None where absent), and returns its output or a tuple of them. It changes no
+# input but a variable. If the operator's `RowRule` reads only the same rows, it is also called on slices
+# of shape (1, n, *row_shape), so it must take extents from its arguments.
+Function = Callable[..., Any]
+# Writes its rows in place, and keeps its large temporaries in scratch.
+RowFunction = Callable[[Work], None]
+
+
+def _accept(node: Node) -> str | None:
+    return None
+
+
+def _nothing(node: Node, rows: int) -> Needs:
+    return Needs()
+
+
+class Kernel(NamedTuple):
+    """`prepare` runs once per model and returns the function, which threads share and so keeps no state.
+
+    If it asks for a `node.value` that is not constant, it is called on each run instead, with every input's data.
+    """
+
+    prepare: Callable[[Node, Context], Callable[..., Any]]
+    by_rows: bool
+    types: tuple[str, ...]  # of input `typed`; "hybrid" is float32 with quantized weights
+    typed: int
+    refusal: Callable[[Node], str | None]
+    needs: Callable[[Node, int], Needs]
+
+
+KERNELS: dict[str, Kernel] = {}
+
+FLOAT = ("float32",)
+QUANTIZED = ("int8", "uint8", "int16")
+INDEX = ("int32", "int64")
+ANY = (*FLOAT, *QUANTIZED, *INDEX, "bool", "float16", "float64", "uint16", "uint32", "uint64", "int4", "complex64")
+
+Prepare = Callable[[Node, Context], Callable[..., Any]]
+
+
+def kernel(
+    *kinds: str,
+    types: Sequence[str],
+    typed: int = 0,
+    refusal: Callable[[Node], str | None] = _accept,
+    by_rows: bool = False,
+    needs: Callable[[Node, int], Needs] = _nothing,
+) -> Callable[[Prepare], Prepare]:
+    """Registers a `prepare` that returns a `Function`, or with `by_rows` a `RowFunction`."""
+
+    def register(prepare: Prepare) -> Prepare:
+        for kind in kinds:
+            KERNELS[kind] = Kernel(prepare, by_rows, tuple(types), typed, refusal, needs)
+        return prepare
+
+    return register
+
+
+def find_kernel(kind: str) -> Kernel | None:
+    for family in FAMILIES:
+        if kind in KERNELS:
+            break
+        import_module(f"edgert.backends.numpy.{family}")
+    return KERNELS.get(kind)
+
+
+def all_kernels() -> dict[str, Kernel]:
+    for family in FAMILIES:
+        import_module(f"edgert.backends.numpy.{family}")
+    return KERNELS

@@ -1,0 +1,133 @@
+"""The contract between the runtime and a backend: pack once per model, bind once per workspace, then run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from planner.capabilities import Capabilities
+from planner.graph import Array, Node
+
+if TYPE_CHECKING:
+    from edgert.tensors import Frame
+    from edgert.weights import Lease
+
+WORKING = 0  # the indices in `Frame.bases` of the arena's working and persistent parts;
+STATE = 1  # the graph's inputs follow them, then its outputs
+
+
+class Address(NamedTuple):
+    """Where a tensor lies: `offset` bytes into `frame.bases[base]`, or into a backend's own memory if `base` is None.
+
+    It is aligned to its element size only. Row r is at (r % ring) * row_bytes; a whole tensor has ring == rows.
+    """
+
+    base: int | None
+    offset: int
+    ring: int
+
+
+class Block(NamedTuple):
+    """Working bytes in the backend's memory (for the host, `frame.bases[WORKING]`), aligned to 16 or more."""
+
+    offset: int
+    size: int
+
+
+class Placed(NamedTuple):
+    """An operator with the place of everything it touches."""
+
+    node: Node
+    inputs: tuple[Address | None, ...]  # None for constants and absent inputs
+    outputs: tuple[Address, ...]
+    rows: int  # the count of its `RowRule`, or 1 if the backend does not stream it
+    scratch: Block  # thread 0's; each further thread's follows at once
+    carry: Block
+
+
+class Step(NamedTuple):
+    """Rows [start, stop) of `Segment.operators[op]`. An operator's steps come in order and cover its rows once."""
+
+    op: int
+    start: int
+    stop: int
+
+
+class Segment(NamedTuple):
+    """Consecutive steps that all belong to one backend.
+
+    Where a chain mixes backends, a segment holds only some of an operator's steps, and `Task.run` is called
+    for a range of the steps at a time.
+    """
+
+    operators: tuple[Placed, ...]
+    steps: Sequence[Step]
+    # The tensors (`op.outputs` indices) that anything after the segment reads. The rest may stay unwritten.
+    exports: frozenset[int]
+
+
+class Context(NamedTuple):
+    """What packing may use."""
+
+    weights: Lease
+    rounding: str  # "tflite" or "litert"
+    threads: int
+
+
+class Timing(NamedTuple):
+    """One step as it ran, in nanoseconds of `time.perf_counter_ns`."""
+
+    op: int  # in `Segment.operators`
+    start: int
+    stop: int
+
+
+class Task(Protocol):
+    """A workload bound to one frame. Only one thread uses it at a time."""
+
+    def run(self, first: int, stop: int) -> None:
+        """Runs steps [first, stop). That is all of them unless the backend streams."""
+
+    def time(self, first: int, stop: int) -> Sequence[Timing]:
+        """Does the same, and says what each step took."""
+
+
+class Workload(Protocol):
+    """A segment with its weights packed. It holds no working memory, so any number of tasks may share it."""
+
+    kernels: Sequence[str]  # per operator, for profiles
+
+    def bind(self, frame: Frame) -> Task: ...
+
+
+# Runs a whole graph on the caller's inputs and outputs. Returns False, having done nothing, unless each is a
+# contiguous, aligned buffer of the right type and shape, and each output is writable and overlaps nothing else.
+DirectCall = Callable[[Sequence[Any], Sequence[Array]], bool]
+
+
+class Backend:
+    """One way to run operators. Making one is cheap and touches no device: planning needs only `capabilities`."""
+
+    capabilities: Capabilities
+
+    def __init__(self, options: Mapping[str, Any], rounding: str) -> None:
+        """Raises InputError for an option that it does not know."""
+
+    def types(self) -> Mapping[str, Sequence[str]]:
+        """The operators that it has kernels for, each with its types, for the manual's table."""
+        raise NotImplementedError
+
+    def pack(self, segment: Segment, context: Context) -> Workload:
+        """Raises DeviceError, saying what to install, if the backend cannot run on this machine."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """The last call, once all of a plan's workloads exist."""
+
+    def allocate(self, size: int) -> Any:
+        """One workspace's arena in the backend's own memory, which tasks find in `frame.memories`."""
+        raise NotImplementedError
+
+    def direct(self, task: Task, frame: Frame) -> DirectCall | None:
+        """A faster way in for a task that is a whole graph, if the backend has one."""
+        return None

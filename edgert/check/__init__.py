@@ -1,0 +1,1 @@
+"""Compares edgert with an oracle, layer by layer."""

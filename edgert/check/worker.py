@@ -1,0 +1,69 @@
+"""Runs in the peer's own Python, which may lack edgert: serves one request after another over its pipes."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import sys
+from importlib import import_module
+from typing import Any
+
+PACKAGES = {"tflite": "tflite_runtime", "litert": "ai_edge_litert"}
+
+
+def pack(array: Any) -> tuple[str, tuple[int, ...], bytes]:
+    """An array in plain values, since the two sides' numpy versions cannot read each other's pickles."""
+    return array.dtype.str, array.shape, array.tobytes()
+
+
+def unpack(packed: tuple[str, tuple[int, ...], bytes]) -> Any:
+    import numpy as np
+
+    dtype, shape, content = packed
+    return np.frombuffer(content, dtype).reshape(shape)
+
+
+def _serve(module: Any, request: dict[str, Any]) -> list[list[Any]]:
+    resolver = getattr(module.OpResolverType, request["kernels"])
+    interpreter = module.Interpreter(model_content=request["model"], experimental_op_resolver_type=resolver)
+    interpreter.allocate_tensors()
+    results = []
+    for packed in request["runs"]:
+        for detail, array in zip(interpreter.get_input_details(), map(unpack, packed), strict=True):
+            if tuple(detail["shape"]) != array.shape:
+                interpreter.resize_tensor_input(detail["index"], array.shape)
+        interpreter.allocate_tensors()
+        for detail, array in zip(interpreter.get_input_details(), map(unpack, packed), strict=True):
+            interpreter.set_tensor(detail["index"], array)
+        interpreter.invoke()
+        results.append([pack(_output(interpreter, detail)) for detail in interpreter.get_output_details()])
+    return results
+
+
+def _output(interpreter: Any, detail: dict[str, Any]) -> Any:
+    import numpy as np
+
+    empty = 0 in detail["shape"]  # the peers refuse to read a tensor without bytes
+    return np.zeros(detail["shape"], detail["dtype"]) if empty else np.asarray(interpreter.get_tensor(detail["index"]))
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # the peers print to standard output
+    module = import_module(f"{PACKAGES[sys.argv[1]]}.interpreter")
+    reply: Any = "ready"
+    while True:
+        pickle.dump(reply, replies, protocol=4)
+        replies.flush()
+        try:
+            request = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        try:
+            reply = _serve(module, request)
+        except (ValueError, RuntimeError) as error:
+            reply = str(error)
+
+
+if __name__ == "__main__":
+    main()

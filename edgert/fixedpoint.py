@@ -1,0 +1,66 @@
+"""TFLite's integer arithmetic: real multipliers as fixed point, and the roundings that apply them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from planner.graph import Array, Node, Tensor
+
+_ACTIVATIONS = {"NONE": (-np.inf, np.inf), "RELU": (0.0, np.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
+
+
+def round_half_away(values: Any) -> Any:
+    """C's round(), which numpy lacks. Adding a half first would round up the last value below one half."""
+    whole = np.trunc(values)
+    return whole + np.trunc((values - whole) * 2)
+
+
+def quantize_multiplier(real: Any) -> tuple[Array, Array]:
+    """Splits multipliers into int64 `(mantissa, shift)` with real = mantissa * 2**(shift - 31)."""
+    fraction, exponent = np.frexp(np.asarray(real, np.float64))
+    mantissa = round_half_away(fraction * 2.0**31).astype(np.int64)
+    carried = mantissa == 2**31
+    shift = exponent.astype(np.int64) + carried
+    vanishes = shift < -31
+    return np.where(vanishes, 0, mantissa >> carried), np.where(vanishes, 0, shift)
+
+
+def doubling_high_multiply(a: Any, b: Any) -> Any:
+    """a * b / 2**31 for int32 values, with ties rounded up."""
+    return np.minimum((np.asarray(a, np.int64) * b + 2**30) >> 31, 2**31 - 1)
+
+
+def rounding_shift(values: Any, shift: Any) -> Any:
+    """values / 2**shift, with ties rounded away from zero."""
+    values = np.asarray(values, np.int64)
+    half = (np.int64(1) << shift) >> 1
+    return (values + half - ((values < 0) & (half > 0))) >> shift
+
+
+def multiply_quantized(values: Any, mantissa: Any, shift: Any) -> Any:
+    """The reference's two roundings. The left shift wraps at 32 bits, as the reference's does."""
+    widened = (np.asarray(values, np.int64) << np.maximum(shift, 0)).astype(np.int32)
+    return rounding_shift(doubling_high_multiply(widened, mantissa), np.maximum(-shift, 0))
+
+
+def activation_range(node: Node, output: Tensor | None = None) -> tuple[Any, Any]:
+    """What the fused activation clamps to, in the output's stored values."""
+    output = output or node.output
+    name = node.options.get("fused_activation_function", "NONE")
+    # The reference ignores the activations that are not clamps.
+    low, high = _ACTIVATIONS.get(name, _ACTIVATIONS["NONE"])
+    if output.dtype.kind == "f":
+        return low, high
+    limits = np.iinfo(output.dtype)
+    scale = np.float32(output.scale or 1.0)
+
+    def stored(bound: float) -> int:
+        if np.isinf(bound):
+            return limits.max if bound > 0 else limits.min
+        with np.errstate(over="ignore"):
+            steps = float(np.clip(np.float32(bound) / scale, -(2.0**40), 2.0**40))
+        return min(max(output.zero_point + int(round_half_away(steps)), limits.min), limits.max)
+
+    return stored(low), stored(high)

@@ -1,0 +1,119 @@
+"""The weights manager: each form of a constant is made once, shared, and freed after its last user."""
+
+from __future__ import annotations
+
+import mmap
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planner.digest import digest, release_pages
+from planner.graph import Tensor
+
+Key = tuple[Hashable, ...]
+
+# The kernel maps this much around each page that is touched, so neighbours that were let go come back.
+_FAULT_AROUND = 1 << 16
+
+
+class Transform(NamedTuple):
+    """One step from a constant towards a kernel's form of it. Equal keys must mean equal results."""
+
+    key: Hashable
+    apply: Callable[[Any], Any]
+
+
+class WeightsManager:
+    """The forms of one model's constants, with a count of the leases that hold each."""
+
+    def __init__(self, source: Any = None) -> None:
+        self._mapping = source if isinstance(source, mmap.mmap) else None
+        self._forms: dict[Key, Any] = {}
+        self._holders: Counter[Key] = Counter()
+        self._lock = threading.RLock()
+
+    def __len__(self) -> int:
+        return len(self._forms)
+
+    def lease(self, readers: Iterable[Tensor] = ()) -> Lease:
+        """`readers` names each constant once per operator that may ask for it."""
+        return Lease(self, Counter(map(identity, readers)))
+
+    def hold(self, tensor: Tensor, keys: list[Key], chain: tuple[Transform, ...]) -> dict[Key, Any]:
+        """Holds the chain's last form, and those before it that had to be made or read on the way."""
+        with self._lock:
+            done = next((depth for depth in reversed(range(len(keys))) if keys[depth] in self._forms), 0)
+            held = {keys[done]: self._forms.get(keys[done], tensor.data)}
+            for depth in range(done, len(chain)):
+                held[keys[depth + 1]] = chain[depth].apply(held[keys[depth]])
+            self._forms.update(held)
+            self._holders.update(held.keys())
+            return held
+
+    def release(self, keys: Iterable[Key]) -> None:
+        with self._lock:
+            for key in keys:
+                self._holders[key] -= 1
+                if not self._holders[key]:
+                    del self._holders[key]
+                    form = self._forms.pop(key)
+                    if len(key) == 1:
+                        self._release_pages(form)
+
+    def _release_pages(self, original: Any) -> None:
+        if self._mapping is not None and original.nbytes >= mmap.PAGESIZE:
+            start = original.ctypes.data - np.frombuffer(self._mapping, np.uint8).ctypes.data
+            if 0 <= start < len(self._mapping):
+                release_pages(self._mapping, max(0, start - _FAULT_AROUND), start + original.nbytes + _FAULT_AROUND)
+
+
+class Lease:
+    """One plan's hold on the forms that its workloads use."""
+
+    def __init__(self, manager: WeightsManager | None, pending: Counter[Hashable]) -> None:
+        self._manager = manager
+        self._pending = pending
+        self._final: list[Key] = []
+        self._intermediate: dict[Hashable, list[Key]] = {}
+
+    def get(self, tensor: Tensor, *chain: Transform) -> Any:
+        """A constant after the chain's transforms; with none, the original, which then stays."""
+        if self._manager is None:
+            form = tensor.data
+            for transform in chain:
+                form = transform.apply(form)
+            return form
+        name = identity(tensor)
+        keys = [(name, *(step.key for step in chain[:depth])) for depth in range(len(chain) + 1)]
+        held = self._manager.hold(tensor, keys, chain)
+        self._final.append(keys[-1])
+        self._intermediate.setdefault(name, []).extend(key for key in held if key != keys[-1])
+        self._pending[name] -= 1
+        if self._pending[name] <= 0:
+            self._manager.release(self._intermediate.pop(name))
+        return held[keys[-1]]
+
+    def passing(self) -> Lease:
+        """A lease that keeps nothing, for operands that change from run to run."""
+        return Lease(None, Counter())
+
+    def settle(self) -> None:
+        """Packing is over: frees what was kept for readers that never asked."""
+        while self._manager is not None and self._intermediate:
+            self._manager.release(self._intermediate.popitem()[1])
+
+    def close(self) -> None:
+        self.settle()
+        final, self._final = self._final, []
+        if self._manager is not None:
+            self._manager.release(final)
+
+
+def identity(tensor: Tensor) -> Hashable:
+    """Equal for constants with the same content, also across plans of one model."""
+    assert tensor.data is not None
+    origin = digest(tensor.data.tobytes()) if tensor.origin is None else tensor.origin
+    return (origin, tensor.shape, tensor.type)

@@ -1,0 +1,49 @@
+"""What the planner is told of a backend. It is the same on every machine, so any machine can plan for any other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from planner.graph import Node
+
+HOST = "host"
+
+# Operators that only the planner makes.
+COPY = "COPY"  # one input's bytes into one output, both in the same memory
+TRANSFER = "TRANSFER"  # the same between the host and a backend's own memory; that backend runs it
+
+
+class Needs(NamedTuple):
+    """An operator's working memory in the arena, in bytes."""
+
+    scratch: int = 0  # for each thread, during one step
+    carry: int = 0  # kept from an accumulating operator's first step to its last
+
+
+def _never(node: Node) -> bool:
+    return False
+
+
+def _nothing(node: Node, rows: int) -> Needs:
+    return Needs()
+
+
+class Capabilities(NamedTuple):
+    id: str
+    # None if the backend takes the operator, else the reason as the user will read it.
+    refusal: Callable[[Node], str | None]
+    # Whether it runs any range of the operator's `RowRule`, reading and writing rings.
+    streams: Callable[[Node], bool] = _never
+    # Given the rows in the operator's tallest step. It never shrinks as they grow.
+    needs: Callable[[Node, int], Needs] = _nothing
+    # The folded options of `planner.ops.window` that it understands.
+    folds: frozenset[str] = frozenset()
+    # Whether it splits a step between threads, each with its own scratch.
+    threaded: bool = False
+    # HOST, or the name of its own memory, which becomes an arena region that tensors enter and leave by TRANSFER.
+    memory: str = HOST
+    # What tensors in its own memory are aligned to.
+    alignment: int = 16
+    # The rough price of starting a step, in the time of one multiply-accumulate of the native backend.
+    step_cost: int = 2_000

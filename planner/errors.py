@@ -1,0 +1,29 @@
+"""The errors that bad models, devices, budgets and inputs raise."""
+
+
+class Error(Exception):
+    """The base of every error that edgert raises on purpose."""
+
+
+class ModelError(Error):
+    """A model or a saved plan is damaged, inconsistent or past a limit."""
+
+
+class UnsupportedError(Error):
+    """A valid model needs something that no chosen backend has."""
+
+
+class DeviceError(Error):
+    """A device file is wrong, or a backend's device is missing."""
+
+
+class BudgetError(Error):
+    """The model needs more memory than it may use; `needed_bytes` is the smallest size that works, if known."""
+
+    def __init__(self, message: str, needed_bytes: int | None = None) -> None:
+        super().__init__(message)
+        self.needed_bytes = needed_bytes
+
+
+class InputError(Error):
+    """An array, a file or an option from the caller cannot be used."""

@@ -1,0 +1,203 @@
+"""A model as immutable values: tensors, operators and graphs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planner.errors import ModelError
+
+Array = np.ndarray[Any, np.dtype[Any]]
+Shape = tuple[int, ...]
+
+ABSENT = -1  # an optional operand that the operator was not given
+
+
+class Quantization(NamedTuple):
+    """real = scale * (stored - zero_point), per tensor or, with several scales, along `axis`."""
+
+    scales: Array  # float32
+    zero_points: Array  # int64, as long as `scales`
+    axis: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A typed array in a graph. Constants carry `data`, read-only and usually a view of the mapped file."""
+
+    name: str
+    shape: Shape
+    type: str  # the schema's name in lower case: "int8", "float32", "int4", "resource", "string", ...
+    quantization: Quantization | None = None
+    data: Array | None = None  # always dense, with int4 widened to int8
+    signature: Shape | None = None  # the shape with -1 where it may change, if the file has one
+    variable: bool = False  # keeps its value between runs
+    dynamic: bool = False  # its shape depends on data, so `shape` means nothing until it is computed
+    origin: Hashable | None = None  # equal for constants that share one buffer of the file
+    sparsity: Mapping[str, Any] | None = None  # how the file stored `data`, if sparse
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return storage_dtype(self.type)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def rows(self) -> int:
+        """The units in which the tensor can stream: batch times height from rank 3 up, else one."""
+        return self.shape[0] * self.shape[1] if len(self.shape) >= 3 else 1
+
+    @property
+    def row_shape(self) -> Shape:
+        return self.shape[2:] if len(self.shape) >= 3 else self.shape
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.row_shape) * self.dtype.itemsize
+
+    @property
+    def scale(self) -> float:
+        """The per-tensor scale, or 0.0 without quantization."""
+        return float(self.quantization.scales[0]) if self.quantization else 0.0
+
+    @property
+    def zero_point(self) -> int:
+        return int(self.quantization.zero_points[0]) if self.quantization else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """One operation. `options` has the schema's field names and defaults, with enums as their names."""
+
+    kind: str  # the builtin's name, such as "CONV_2D", or a custom operator's own
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    id: str = ""  # stable: "12" for the file's operator 12, "2:5" for operator 5 of subgraph 2
+    intermediates: tuple[int, ...] = ()
+    custom_options: bytes | None = None  # None for builtins; a FlexBuffers map is also decoded into `options`
+    version: int = 1
+
+    def __str__(self) -> str:
+        return f"operator {self.id} ({self.kind})"
+
+
+class NotConstant(Exception):
+    """A value was asked for that is known only at run time."""
+
+
+class Node(NamedTuple):
+    """An operator with its tensors resolved: all that a rule or a kernel needs to know."""
+
+    op: Operator
+    inputs: tuple[Tensor | None, ...]
+    outputs: tuple[Tensor, ...]
+    intermediates: tuple[Tensor, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return self.op.kind
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        return self.op.options
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[0]
+
+    def optional(self, position: int) -> Tensor | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def input(self, position: int) -> Tensor:
+        tensor = self.optional(position)
+        if tensor is None:
+            raise ModelError(f"{self.op} lacks its input {position}")
+        return tensor
+
+    def value(self, position: int) -> Array:
+        """An input's data. If that is not a constant, the rule or kernel is asked again at run time."""
+        data = self.input(position).data
+        if data is None:
+            raise NotConstant
+        return data
+
+    def require(self, condition: object, problem: str) -> None:
+        """Refuses an inconsistent operator; `problem` continues the sentence "operator 3 (ADD) ..."."""
+        if not condition:
+            raise ModelError(f"{self.op} {problem}")
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Operators in running order. A tensor's index is its index in the file; later stages only append."""
+
+    tensors: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    name: str = ""
+
+    def node(self, op: Operator) -> Node:
+        tensors = self.tensors
+        return Node(
+            op,
+            tuple(None if index == ABSENT else tensors[index] for index in op.inputs),
+            tuple(tensors[index] for index in op.outputs),
+            tuple(tensors[index] for index in op.intermediates),
+        )
+
+
+class Signature(NamedTuple):
+    """A named entry point: a subgraph, and names for its input and output tensors in the file's order."""
+
+    name: str
+    graph: int
+    inputs: Mapping[str, int]
+    outputs: Mapping[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The subgraphs of one file; the first is the default entry point."""
+
+    graphs: tuple[Graph, ...]
+    signatures: tuple[Signature, ...] = ()
+    metadata: Mapping[str, memoryview] = field(default_factory=dict)
+    description: str = ""
+    source: Any = None  # the whole file, as an mmap or bytes; None for a model built in memory
+
+
+_STORAGE = {"int4": "int8", "resource": "int32"}
+_DTYPES = {
+    name: np.dtype(_STORAGE.get(name, name))
+    for name in (
+        *("bool", "int4", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
+        *("float16", "float32", "float64", "complex64", "complex128", "resource"),
+    )
+}
+
+
+def has_storage(type_name: str) -> bool:
+    """False for the types that have no numpy form, such as "string" and "variant"."""
+    return type_name in _DTYPES
+
+
+def storage_dtype(type_name: str) -> np.dtype[Any]:
+    """How elements of a type are held in memory. A resource is held as its variable's number."""
+    return _DTYPES[type_name]
+
+
+def describe(dtype: object, shape: Shape) -> str:
+    """A type and a shape as messages and tables write them: int8[1,96,96,3]."""
+    return f"{dtype}[{','.join(map(str, shape))}]"
