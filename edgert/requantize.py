@@ -1,0 +1,79 @@
+"""How each reference turns the integer sums of a convolution or matrix product into stored outputs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edgert.fixedpoint import activation_range, quantize_multiplier
+from planner.graph import Array, Node
+from planner.ops.convolution import operands_of
+
+_MATRIX_PRODUCTS = ("FULLY_CONNECTED", "BATCH_MATMUL")
+
+
+class Requantization(NamedTuple):
+    """output = clamp(scaled(sum + bias) + the output's zero point, low, high), with arrays per output channel.
+
+    `scaled` is `fixedpoint.multiply_quantized`, unless `real` or `wide` says otherwise.
+    """
+
+    mantissa: Array  # int64
+    shift: Array  # int64, from -31 to 30
+    low: int
+    high: int
+    # If given, `scaled` is the float64 product with these, rounded half away from zero.
+    real: Array | None
+    # Sums have 64 bits. Without `real`, the mantissa is then rounded to 15 bits and the product is rounded once.
+    wide: bool = False
+
+
+def requantization(node: Node, rounding: str) -> Requantization:
+    """For a convolution, transposed or not, a FULLY_CONNECTED or a BATCH_MATMUL with quantized activations."""
+    real = _multipliers(node, rounding)
+    mantissa, shift = quantize_multiplier(real)
+    weights = node.input(1)
+    # LiteRT has no float64 kernel for sparse or 16-bit weights.
+    plain_weights = weights.sparsity is None and weights.type != "int16"
+    rounds_once = rounding == "litert" and node.kind == "FULLY_CONNECTED" and plain_weights
+    low, high = activation_range(node)
+    return Requantization(mantissa, shift, low, high, real if rounds_once else None, _has_wide_sums(node, rounding))
+
+
+def weight_zero_point(node: Node) -> int:
+    """What the reference subtracts from each weight. Most of its signed kernels ignore the file's value."""
+    source, weights, _ = operands_of(node)
+    applies = source.type == "uint8" or (source.type != "float32" and _is_per_tensor_product(node))
+    return weights.zero_point if applies else 0
+
+
+def _is_per_tensor_product(node: Node) -> bool:
+    quantization = node.input(1).quantization
+    return node.kind in _MATRIX_PRODUCTS and quantization is not None and len(quantization.scales) == 1
+
+
+def _multipliers(node: Node, rounding: str) -> Array:
+    source, weights, _ = operands_of(node)
+    assert weights.quantization is not None
+    product = weights.quantization.scales.astype(np.float64) * source.scale
+    if rounding == "tflite" and (source.type == "uint8" or _is_per_tensor_product(node)):
+        # Where it keeps one multiplier for the whole tensor, tflite-runtime multiplies the scales in float32.
+        with np.errstate(over="ignore"):
+            product = product.astype(np.float32).astype(np.float64)
+    channels = node.output.shape[1 if node.options.get("output_layout") == "NCHW" else -1]
+    # The reference's shift is undefined for anything larger.
+    return np.broadcast_to(np.minimum(product / node.output.scale, 2.0**30 - 1), (channels,))
+
+
+def _has_wide_sums(node: Node, rounding: str) -> bool:
+    source, weights, bias = operands_of(node)
+    if source.type != "int16":
+        return False
+    if weights.type == "int16" or node.kind in ("DEPTHWISE_CONV_2D", "BATCH_MATMUL"):
+        return True
+    if bias is not None:
+        return bias.type == "int64"
+    if rounding == "tflite":
+        return node.kind != "FULLY_CONNECTED"
+    return node.options.get("quantized_bias_type") != "int32"
