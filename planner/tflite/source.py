@@ -9,6 +9,7 @@ from typing import Any
 
 from planner import limits
 from planner.errors import ModelError
+from planner.files import failure_reason
 from planner.tflite.schema import IDENTIFIER
 
 _CONVERT = "Convert it with TensorFlow's TFLiteConverter"
@@ -46,7 +47,7 @@ def map_file(path: str | os.PathLike[str]) -> mmap.mmap | bytes:
     except FileNotFoundError:
         raise ModelError("there is no such file. Check the path") from None
     except (OSError, ValueError) as error:
-        raise ModelError(f"the file cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        raise ModelError(f"the file cannot be read: {failure_reason(error)}") from None
 
 
 def immutable_bytes(source: Any) -> bytes:

@@ -1,0 +1,54 @@
+"""Finds the target device: a YAML file, a bundled board, or this machine."""
+
+from __future__ import annotations
+
+import os
+
+from planner.device.description import Device, Region
+from planner.device.detect import detect_device
+from planner.device.document import device_from_json, device_to_json, nearest_hint
+from planner.errors import DeviceError
+from planner.text import quoted
+
+__all__ = ["Device", "Region", "bundled_devices", "detect_device", "device_from_json", "device_to_json", "load_device"]
+
+_SUFFIX = ".yaml"
+
+
+def load_device(spec: str | os.PathLike[str] | Device | None = None) -> Device:
+    """A bare name means the bundled device; with a suffix, a file of that name comes first."""
+    if spec is None:
+        return detect_device()
+    if isinstance(spec, Device):
+        return spec
+    if not isinstance(spec, str | os.PathLike):
+        raise DeviceError(f"a device is a path or the name of a bundled device, not {type(spec).__name__}")
+    path = os.fspath(spec)
+    bundled = _bundled_paths()
+    name = path.lower().removesuffix(_SUFFIX).removesuffix(".yml")
+    if name in bundled and (name == path.lower() or not os.path.isfile(path)):
+        path = bundled[name]
+    elif not os.path.exists(path):
+        raise DeviceError(
+            f"{quoted(path, 4096)} is neither a file nor a bundled device."
+            f"{nearest_hint(os.path.basename(name), list(bundled))} The bundled devices are {', '.join(bundled)}"
+        )
+    from planner.device.yaml_file import read_device_file
+
+    return read_device_file(path)
+
+
+def bundled_devices() -> dict[str, Device]:
+    return {name: load_device(path) for name, path in _bundled_paths().items()}
+
+
+def _bundled_paths() -> dict[str, str]:
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    # An installed package holds its own copy; a checkout has the folder at its top.
+    for parent in (package, os.path.dirname(package)):
+        folder = os.path.join(parent, "configs")
+        files = os.listdir(folder) if os.path.isdir(folder) else []
+        names = sorted(file.removesuffix(_SUFFIX) for file in files if file.endswith(_SUFFIX))
+        if names:
+            return {name: os.path.join(folder, name + _SUFFIX) for name in names}
+    return {}

@@ -1,0 +1,31 @@
+"""What the planner knows of a target."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+RUNTIMES = ("edgert", "tflm")
+UNKNOWN = "unknown"
+
+
+class Region(NamedTuple):
+    name: str
+    size: int
+
+
+class Device(NamedTuple):
+    """Sizes are bytes, and 0 where unknown."""
+
+    name: str
+    arch: str = UNKNOWN
+    core: str = UNKNOWN
+    cores: int = 1
+    features: tuple[str, ...] = ()
+    line: int = 0
+    l1d: int = 0
+    l2: int = 0
+    l3: int = 0
+    alignment: int = 16
+    memory: tuple[Region, ...] = ()  # fastest first
+    runtime: str = "edgert"  # or "tflm", for a microcontroller
+    flash: int = 0
