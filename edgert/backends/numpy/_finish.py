@@ -1,0 +1,147 @@
+"""Turns the sums of a convolution or matrix product into its output: bias, requantization and activation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from edgert.fixedpoint import activation_range, multiply_quantized, round_half_away
+from edgert.requantize import Requantization, requantization
+from planner.graph import Array, Node
+
+# Takes (sums, spare, out): contiguous arrays of one shape, whose last axis holds the channels of `repeat` pixels.
+# `spare` is float64 and only quantized outputs use it. `sums` may be the same array as either of the others.
+Finish = Callable[[Array, Array, Array], None]
+
+# Moves a tie away from zero. Within the range of a byte, it moves no other multiple of 2**-31 across a half.
+_NUDGE = 1 + 2.0**-42
+_PROBED_AT_ONCE = 32
+_MOST_PROBED = 4096
+
+
+def float_finish(node: Node, bias: Array | None, repeat: int) -> Finish:
+    low, high = (np.array(bound, np.float32) for bound in activation_range(node))
+    clamps = bool(np.isfinite(low))
+    biases = np.zeros((), np.float32) if bias is None else np.tile(bias.ravel(), repeat)
+
+    def finish(sums: Array, spare: Array, out: Array) -> None:
+        np.add(sums, biases, out)
+        if clamps:
+            out.clip(low, high, out)
+
+    return finish
+
+
+def quantized_finish(node: Node, rounding: str, bias: Array, bound: Array, repeat: int) -> Finish:
+    """`bias` is int64 and `bound` is the largest magnitude of a sum, both per channel."""
+    rule = requantization(node, rounding)
+    zero_point = node.output.zero_point
+    if node.output.dtype.itemsize == 1 and rule.real is None:
+        lowest = int(np.iinfo(node.output.dtype).min)
+        if _float64_is_exact(rule, zero_point, lowest, bias, bound):
+            return _float64_form(rule, zero_point, lowest, bias).repeated(repeat).apply
+
+    def finish(sums: Array, spare: Array, out: Array) -> None:
+        totals = sums.reshape(-1, len(bias)).astype(np.int64)
+        totals += bias
+        out.reshape(totals.shape)[...] = _requantize(totals, rule, zero_point)
+
+    return finish
+
+
+def _requantize(totals: Array, rule: Requantization, zero_point: int) -> Array:
+    """The definition, in the reference's own arithmetic."""
+    if not rule.wide:
+        totals = totals.astype(np.int32)
+    if rule.real is not None:
+        scaled = round_half_away(totals * rule.real)
+    elif rule.wide:
+        mantissa = np.minimum((rule.mantissa + 2**15) >> 16, 2**15 - 1)
+        shift = np.maximum(15 - rule.shift, 1)
+        scaled = (totals * mantissa + (np.int64(1) << (shift - 1))) >> shift
+    else:
+        scaled = multiply_quantized(totals, rule.mantissa, rule.shift)
+    return np.clip(scaled + zero_point, rule.low, rule.high)
+
+
+class _Float64Form(NamedTuple):
+    """The two roundings in four passes, or seven where negative values matter.
+
+    Values are counted from the type's lowest, so that the truncating cast to a byte rounds down.
+    """
+
+    factor: Array
+    offset: Array
+    second_factor: Array | None
+    second_offset: Array
+    low: Array
+    high: Array
+    sign_bit: Array | None
+
+    def repeated(self, repeat: int) -> _Float64Form:
+        return self._replace(
+            factor=np.tile(self.factor, repeat),
+            offset=np.tile(self.offset, repeat),
+            second_factor=None if self.second_factor is None else np.tile(self.second_factor, repeat),
+        )
+
+    def apply(self, sums: Array, spare: Array, out: Array) -> None:
+        factor, offset, second_factor, second_offset, low, high, sign_bit = self
+        np.multiply(sums, factor, spare)
+        np.add(spare, offset, spare)
+        if second_factor is not None:
+            np.floor(spare, spare)
+            np.multiply(spare, second_factor, spare)
+            np.add(spare, second_offset, spare)
+        stored = out.view(np.uint8)
+        spare.clip(low, high, stored, casting="unsafe")
+        if sign_bit is not None:
+            np.bitwise_xor(stored, sign_bit, stored)
+
+
+def _float64_form(rule: Requantization, zero_point: int, lowest: int, bias: Array) -> _Float64Form:
+    first = rule.mantissa * 2.0 ** (np.maximum(rule.shift, 0) - 31)
+    second = 2.0 ** np.minimum(rule.shift, 0)
+    last_offset = zero_point - lowest + 0.5
+    if rule.low >= zero_point:
+        # Negative values are clamped away, and for the others floor(floor(a) / n + b) is floor(a / n + b).
+        factor, second_factor = first * second, None
+        offset = bias * factor + np.where(rule.shift < 0, second / 2, 0) + last_offset
+    else:
+        factor, second_factor = first, second * _NUDGE
+        offset = bias * factor + 0.5
+    low, high = (np.array(bound - lowest, np.float64) for bound in (rule.low, rule.high))
+    sign_bit = np.array(128, np.uint8) if lowest else None
+    return _Float64Form(factor, offset, second_factor, np.array(last_offset), low, high, sign_bit)
+
+
+def _float64_is_exact(rule: Requantization, zero_point: int, lowest: int, bias: Array, bound: Array) -> bool:
+    """Whether the float64 form gives the definition's result for every sum that can occur."""
+    magnitude = np.abs(bias.astype(np.float64))
+    if np.any((magnitude + bound) * 2.0 ** np.maximum(rule.shift, 0) >= 2**31):
+        return False  # The reference's 32 bits may wrap.
+    # Both only grow with the sum, so it is enough that nothing is rounded within 512 steps of the zero point.
+    proved = magnitude * rule.mantissa + 2.0 ** (40 - np.minimum(rule.shift, 0)) < 2**53
+    doubtful = np.flatnonzero(~proved)
+    if len(doubtful) > _MOST_PROBED:
+        return False
+    for start in range(0, len(doubtful), _PROBED_AT_ONCE):
+        some = doubtful[start : start + _PROBED_AT_ONCE]
+        part = rule._replace(mantissa=rule.mantissa[some], shift=rule.shift[some])
+        if not _steps_agree(part, zero_point, lowest, bias[some], bound[some]):
+            return False
+    return True
+
+
+def _steps_agree(rule: Requantization, zero_point: int, lowest: int, bias: Array, bound: Array) -> bool:
+    """Compares the float64 form with the definition on both sides of every step of the output."""
+    multiplier = np.maximum(rule.mantissa, 1) * 2.0 ** (rule.shift - 31)
+    least, most = _requantize(bias + np.outer((-1, 1), bound).astype(np.int64), rule, zero_point)
+    halves = np.arange((most - least).max() + 2)[:, None] + (least - zero_point - 0.5)
+    near = np.floor(halves / multiplier) + np.arange(-3, 4)[:, None, None]
+    sums = np.clip(near - bias, -bound, bound).reshape(-1, len(bias))
+    found = np.empty(sums.shape, np.int8 if lowest else np.uint8)
+    _float64_form(rule, zero_point, lowest, bias).apply(sums, np.empty_like(sums), found)
+    return np.array_equal(found, _requantize(sums.astype(np.int64) + bias, rule, zero_point))

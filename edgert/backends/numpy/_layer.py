@@ -1,0 +1,113 @@
+"""The arithmetic of a weighted layer: integer sums taken in floating point, where they are proved to be exact."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edgert.backends.numpy._finish import Finish, float_finish, quantized_finish
+from edgert.backends.protocol import Context
+from edgert.requantize import weight_zero_point
+from edgert.weights import Transform
+from planner.graph import Array, Node
+from planner.ops.convolution import is_hybrid
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+# float32 holds every integer up to this.
+_EXACT = 2**24
+# So many products cannot pass that, whatever the values.
+_SAFE_DEPTH = {"int8": _EXACT // (128 * 255), "uint8": _EXACT // (255 * 255)}
+# numpy's loops pay a price per start, so per-channel constants are repeated to about this many elements.
+_LONG_RUN = 2048
+
+
+def may_split(node: Node, depth: int) -> bool:
+    """Whether some weights of this shape would make float32 sums inexact."""
+    return depth > _SAFE_DEPTH.get(node.input(0).type, depth)
+
+
+def sum_dtype(node: Node, depth: int, can_split: bool = True) -> np.dtype[Any]:
+    """What inputs, weights and sums are held in. It never depends on the weights' values, and so nor does scratch."""
+    needs_more = node.input(0).type == "int16" or (may_split(node, depth) and not can_split)
+    return FLOAT64 if needs_more else FLOAT32
+
+
+def pixels_per_run(width: int, channels: int, most: int = _LONG_RUN) -> int:
+    """A divisor of `width`, at most `most`, whose pixels make a long run."""
+    divisors = [count for count in range(1, min(max(width, 1), most, _LONG_RUN) + 1) if width % count == 0]
+    return next((count for count in divisors if count * channels >= _LONG_RUN), divisors[-1])
+
+
+def widened(node: Node, dtype: np.dtype[Any]) -> Transform:
+    """Weights as `dtype`, less their zero point."""
+    zero_point = weight_zero_point(node)
+    # A hybrid layer's weights are signed, also in old files that call them uint8.
+    signed = is_hybrid(node)
+
+    def widen(weights: Array) -> Array:
+        if weights.dtype.kind == "f":
+            return np.require(weights, dtype, ("C", "A"))
+        return np.subtract(weights.view(np.int8) if signed else weights, zero_point, dtype=dtype)
+
+    return Transform(("widened", dtype.name, zero_point, signed), widen)
+
+
+def constant_bias(node: Node, context: Context, position: int = 2) -> Array | None:
+    """Also raises NotConstant for weights that arrive at run time, before anything is leased."""
+    node.value(1)
+    if node.optional(position) is None:
+        return None
+    node.value(position)
+    return context.weights.get(node.input(position), Transform("flat copy", np.ndarray.flatten))
+
+
+class Layer(NamedTuple):
+    """Inputs are used as stored, padded with their zero point, whose effect is taken off the bias."""
+
+    finish: Finish
+    part_depth: int | None  # the depth of each partial sum, where the whole one could be inexact
+
+    def multiply(self, inputs: Array, matrix: Array, sums: Array, spare: Array) -> Array:
+        """`inputs @ matrix`, left in `sums` or `spare`, whichever is returned."""
+        if self.part_depth is None:
+            np.matmul(inputs, matrix, _by_group(sums, matrix))
+            return sums
+        spare.fill(0)
+        for start in range(0, matrix.shape[-2], self.part_depth):
+            part = slice(start, start + self.part_depth)
+            np.matmul(inputs[..., part], matrix[..., part, :], _by_group(sums, matrix))
+            spare += sums
+        return spare
+
+
+def layer_of(node: Node, context: Context, filters: Array, bias: Array | None, repeat: int) -> Layer:
+    """`filters` are the widened weights, as (output channels, depth)."""
+    source = node.input(0)
+    if source.type == "float32":
+        return Layer(float_finish(node, bias, repeat), None)
+    total = filters.sum(1, FLOAT64)
+    positive = np.maximum(filters, 0).sum(1, FLOAT64)
+    negative = positive - total
+    limits = np.iinfo(source.dtype)
+    # This bounds every partial sum too, in whatever order BLAS adds the products.
+    bound = np.maximum(limits.max * positive - limits.min * negative, limits.max * negative - limits.min * positive)
+    folded = (0 if bias is None else bias.astype(np.int64)) - source.zero_point * total.astype(np.int64)
+    inexact = filters.dtype == FLOAT32 and bound.max(initial=0) > _EXACT
+    finish = quantized_finish(node, context.rounding, folded, bound, repeat)
+    return Layer(finish, _SAFE_DEPTH[source.type] if inexact else None)
+
+
+def weight_scales(node: Node) -> Array:
+    quantization = node.input(1).quantization
+    assert quantization is not None
+    return quantization.scales
+
+
+def _by_group(sums: Array, matrix: Array) -> Array:
+    """The sums as (pixels, channels), or for a matrix per group as (groups, pixels, channels of a group)."""
+    if matrix.ndim == 2:
+        return sums.reshape(-1, matrix.shape[1])
+    groups, _, channels = matrix.shape
+    return sums.reshape(-1, groups, channels).transpose(1, 0, 2)

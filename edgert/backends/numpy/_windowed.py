@@ -1,0 +1,205 @@
+"""Convolutions that slide a window: a matrix product over gathered patches, or multiply-adds for depthwise ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from edgert.backends.numpy._hybrid import Grid, grid_of
+from edgert.backends.numpy._layer import (
+    FLOAT64,
+    Layer,
+    constant_bias,
+    layer_of,
+    may_split,
+    pixels_per_run,
+    sum_dtype,
+    weight_scales,
+    widened,
+)
+from edgert.backends.numpy._tiles import Region, Stage, image_tiles, tallest_tile
+from edgert.backends.numpy.kernel import RowFunction, Rows, Work
+from edgert.backends.protocol import Context
+from edgert.weights import Transform
+from planner.capabilities import Needs
+from planner.graph import Array, Node
+from planner.ops.convolution import is_hybrid
+from planner.ops.window import channels_first, window_of
+
+# Takes (operand, sums, spare), and returns whichever of the last two holds the result.
+_Weigh = Callable[[Array, Array, Array], Array]
+
+
+class _Tile(NamedTuple):
+    stage: Region
+    windows: Region | None  # a view of the stage, to be copied to `patches`
+    patches: Region
+    operand: Region  # what the weights are applied to: a view of the patches, or else of the stage
+    sums: Region
+    spare: Region
+    result: Region  # only for a channels-first output
+
+    @property
+    def size(self) -> int:
+        return max(self.patches.end, self.spare.end)
+
+
+class _Geometry:
+    """All that follows from the shapes alone. A depth multiplier above 1 is a convolution with a group per channel."""
+
+    def __init__(self, node: Node) -> None:
+        self.window = window = window_of(node)
+        self.stage = Stage(window)
+        shape = node.input(1).shape
+        depthwise = node.kind == "DEPTHWISE_CONV_2D"
+        self.channels, group_depth = (shape[3], 1) if depthwise else (shape[0], shape[3])
+        self.groups = window.channels // group_depth
+        self.depth = window.y.kernel * window.x.kernel * group_depth
+        self.elementwise = self.groups == self.channels == window.channels > 1
+        self.dtype = sum_dtype(node, self.depth, can_split=not self.elementwise)
+        self._may_split = may_split(node, self.depth)
+        self._output = node.output
+        self.transposes = channels_first(node, "output_layout")
+        self.is_one_step = self.transposes or is_hybrid(node)
+        self.tallest = min(tallest_tile(self.tile(1).size, self.tile(2).size), max(window.y.out_size, 1))
+
+    def tile(self, rows: int, repeat: int = 1) -> _Tile:
+        shape = (rows * self.window.x.out_size // repeat, repeat * self.channels)
+        result = Region(shape if self.transposes else (0, 0), self._output.dtype, 0)
+        # Float sums are made in the result itself.
+        sums = Region((0, 0) if self._output.type == "float32" else shape, self.dtype, result.end)
+        stage = Region(self.stage.shape(rows), self.dtype, sums.end)
+        windows, patches, operand = self._runs(stage, rows, repeat) if self.elementwise else self._patches(stage, rows)
+        spare = Region(sums.shape, FLOAT64, patches.end if self._may_split else stage.offset)
+        return _Tile(stage, windows, patches, operand, sums, spare, result)
+
+    def _patches(self, stage: Region, rows: int) -> tuple[Region | None, Region, Region]:
+        """One row of `depth` inputs for each group and output pixel."""
+        _, y, x, pixel = self.window
+        line = stage.shape[2] * pixel
+        row_step, tap_step = self.stage.line_steps(rows)
+        shape = (self.groups, rows, x.out_size, y.kernel, x.kernel, pixel // self.groups)
+        steps = (shape[-1], row_step * line, x.stride * pixel, tap_step * line, x.dilation * pixel, 1)
+        patches = Region(shape, self.dtype, stage.end)
+        matrix = (rows * x.out_size, self.depth)
+        operand = patches._replace(shape=(self.groups, *matrix) if self.groups > 1 else matrix)
+        return stage.seen_as(shape, steps), patches, operand
+
+    def _runs(self, stage: Region, rows: int, repeat: int) -> tuple[Region | None, Region, Region]:
+        """For each tap, contiguous runs of `repeat` pixels. A stride across needs its columns gathered first."""
+        _, y, x, pixel = self.window
+        bands, lines, width, _ = stage.shape
+        if x.stride == 1:
+            windows, patches = None, Region((0,), self.dtype, stage.end)
+            source, line, column_step = stage, width * pixel, x.dilation * pixel
+        else:
+            patches = Region((bands * lines, x.kernel, x.out_size, pixel), self.dtype, stage.end)
+            windows = stage.seen_as(patches.shape, (width * pixel, x.dilation * pixel, x.stride * pixel, 1))
+            source, line, column_step = patches, x.kernel * x.out_size * pixel, x.out_size * pixel
+        row_step, tap_step = self.stage.line_steps(rows)
+        shape = (rows, x.out_size // repeat, y.kernel, x.kernel, repeat * pixel)
+        steps = (row_step * line, repeat * pixel, tap_step * line, column_step, 1)
+        return windows, patches, source.seen_as(shape, steps)
+
+
+def windowed_needs(node: Node, rows: int) -> Needs:
+    geometry = _Geometry(node)
+    tallest = geometry.tallest if geometry.is_one_step else min(max(rows, 1), geometry.tallest)
+    return Needs(geometry.tile(tallest).size)
+
+
+def _pack(node: Node, context: Context, geometry: _Geometry, repeat: int) -> tuple[Layer, _Weigh]:
+    bias = constant_bias(node, context)
+    channels, depth, groups = geometry.channels, geometry.depth, geometry.groups
+    channels_last = node.kind == "DEPTHWISE_CONV_2D"
+
+    def by_channel(weights: Array) -> Array:
+        return weights.reshape(depth, channels).T if channels_last else weights.reshape(channels, depth)
+
+    def by_tap(weights: Array) -> Array:
+        return np.ascontiguousarray(np.tile(by_channel(weights).T, repeat))
+
+    widen = widened(node, geometry.dtype)
+    if geometry.elementwise:
+        runs = context.weights.get(node.input(1), widen, Transform(("by tap", node.kind, repeat), by_tap))
+        taps = runs.reshape(geometry.window.y.kernel, geometry.window.x.kernel, -1)
+
+        def add_taps(operand: Array, sums: Array, spare: Array) -> Array:
+            np.einsum("yxhwc,hwc->yxc", operand, taps, out=sums.reshape(len(operand), -1, sums.shape[1]))
+            return sums
+
+        return layer_of(node, context, runs[:, :channels].T, bias, repeat), add_taps
+
+    filters = by_channel(context.weights.get(node.input(1), widen))
+    matrix = filters.reshape(groups, -1, depth).transpose(0, 2, 1) if groups > 1 else filters.T
+    layer = layer_of(node, context, filters, bias, repeat)
+    return layer, lambda operand, sums, spare: layer.multiply(operand, matrix, sums, spare)
+
+
+def _is_asymmetric(node: Node, groups: int) -> bool:
+    """The reference has a symmetric hybrid kernel only for a plain convolution with one weight scale."""
+    scales = weight_scales(node)
+    return node.kind == "DEPTHWISE_CONV_2D" or groups > 1 or bool(np.any(scales != scales[0]))
+
+
+def prepare_windowed(node: Node, context: Context) -> RowFunction:
+    geometry = _Geometry(node)
+    channels = geometry.channels
+    repeat = pixels_per_run(geometry.window.x.out_size, channels)
+    layer, weigh = _pack(node, context, geometry, repeat)
+    tile_of = cache(lambda rows: geometry.tile(rows, repeat))
+    is_float, hybrid = node.output.type == "float32", is_hybrid(node)
+    asymmetric = hybrid and _is_asymmetric(node, geometry.groups)
+    padding = 0 if is_float else node.input(0).zero_point
+    planar = channels_first(node, "input_layout")
+    reads_whole_images = planar or hybrid
+
+    def compute(source: Rows, image: int, line: int, rows: Array, scratch: Array, grid: Grid | None) -> None:
+        tile = tile_of(len(rows))
+        stage = tile.stage.within(scratch)
+        geometry.stage.load(stage, source, image, line, padding)
+        if grid is not None:
+            grid.quantize(stage)
+        if tile.windows is not None:
+            tile.patches.within(scratch)[...] = tile.windows.within(scratch)
+        out = tile.result.within(scratch) if geometry.transposes else rows.reshape(-1, repeat * channels)
+        sums, spare = (out, out) if is_float else (tile.sums.within(scratch), tile.spare.within(scratch))
+        sums = weigh(tile.operand.within(scratch), sums, spare)
+        if grid is not None:
+            pixels = sums.reshape(-1, channels)
+            pixels *= grid.scale.ravel() * weight_scales(node)
+        layer.finish(sums, spare, out)
+        if geometry.transposes:
+            rows[...] = out.reshape(rows.shape)
+
+    def run(work: Work) -> None:
+        source = work.inputs[0]
+        assert source is not None
+        grid = None
+        for image, line, rows in _output_tiles(node, geometry, work):
+            if not reads_whole_images:
+                compute(source, image, line, rows, work.scratch, None)
+                continue
+            pixels = source.data.reshape(node.input(0).shape)[image]
+            if hybrid and line == 0:
+                grid = grid_of(pixels, (0, 1, 2), asymmetric)
+            compute(Rows(pixels.transpose(1, 2, 0) if planar else pixels), 0, line, rows, work.scratch, grid)
+
+    return run
+
+
+def _output_tiles(node: Node, geometry: _Geometry, work: Work) -> Iterator[tuple[int, int, Array]]:
+    """As `image_tiles`, also for the convolutions that are one step, and always with channels last."""
+    output, height, tallest = work.outputs[0], geometry.window.y.out_size, geometry.tallest
+    if not geometry.transposes:
+        stop = node.output.rows if geometry.is_one_step else work.stop
+        return image_tiles(output, work.start, stop, height, tallest)
+    images = output.data.reshape(node.output.shape).transpose(0, 2, 3, 1)
+    return (
+        (image, line, images[image, line : line + tallest])
+        for image in range(len(images))
+        for line in range(0, height, tallest)
+    )

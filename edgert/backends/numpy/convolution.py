@@ -1,0 +1,47 @@
+"""Kernels of the 2-D convolutions and FULLY_CONNECTED."""
+
+from __future__ import annotations
+
+from edgert.backends.numpy._pointwise import pointwise_needs, prepare_pointwise
+from edgert.backends.numpy._windowed import prepare_windowed, windowed_needs
+from edgert.backends.numpy.kernel import FLOAT, QUANTIZED, RowFunction, kernel
+from edgert.backends.protocol import Context
+from planner.capabilities import Needs
+from planner.graph import Node
+from planner.ops.convolution import is_hybrid
+from planner.ops.window import channels_first, window_of
+
+_TYPES = (*FLOAT, *QUANTIZED, "hybrid")
+
+
+def _is_pointwise(node: Node) -> bool:
+    """Whether each output pixel is the same input pixel times one matrix."""
+    if node.kind != "CONV_2D" or is_hybrid(node):
+        return False
+    if channels_first(node, "input_layout") or channels_first(node, "output_layout"):
+        return False
+    window = window_of(node)
+    in_step = all(axis.stride == 1 and axis.size == axis.out_size for axis in (window.y, window.x))
+    return in_step and node.input(1).shape[1:] == (1, 1, window.channels)
+
+
+def _convolution_needs(node: Node, rows: int) -> Needs:
+    return pointwise_needs(node, rows) if _is_pointwise(node) else windowed_needs(node, rows)
+
+
+@kernel("CONV_2D", "DEPTHWISE_CONV_2D", types=_TYPES, by_rows=True, needs=_convolution_needs)
+def _convolution(node: Node, context: Context) -> RowFunction:
+    return prepare_pointwise(node, context) if _is_pointwise(node) else prepare_windowed(node, context)
+
+
+def _fully_connected_refusal(node: Node) -> str | None:
+    if node.options.get("weights_format", "DEFAULT") != "DEFAULT":
+        return "its weights are shuffled; convert the model again with a current converter"
+    if node.options.get("fused_activation_function") in ("TANH", "SIGN_BIT"):
+        return "its fused activation is not a clamp"
+    return None
+
+
+@kernel("FULLY_CONNECTED", types=_TYPES, refusal=_fully_connected_refusal, by_rows=True, needs=pointwise_needs)
+def _fully_connected(node: Node, context: Context) -> RowFunction:
+    return prepare_pointwise(node, context)
