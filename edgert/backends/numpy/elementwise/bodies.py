@@ -1,0 +1,190 @@
+"""Turns a formula for one element into a row kernel: broadcasting, tiles and lookup tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from edgert.backends.numpy.kernel import RowFunction, Work, kernel
+from edgert.backends.numpy.pieces import TILE, matching_runs, step_size, tiles
+from edgert.backends.numpy.transcendental import interpolate_int16, sample_int16
+from edgert.backends.protocol import Context
+from edgert.fixedpoint import round_half_away
+from planner.capabilities import Needs
+from planner.errors import InputError
+from planner.graph import Array, Node, Shape, Tensor
+from planner.ops import facts_of
+from planner.ops.elementwise import selects_slices
+
+# Called as body(out, scratch, *operands) on at most TILE elements. `out` is contiguous, and may be an operand.
+Body = Callable[..., None]
+# Maps operands to the result, which may be of a wider type than the output.
+Formula = Callable[..., Array]
+MakeBody = Callable[[Node, str], Body]
+
+# A table of 65,536 entries is not worth its memory for fewer elements than this.
+_WORTH_A_TABLE = 2048
+
+
+def elementwise(*kinds: str, types: Sequence[str], **options: Any) -> Callable[[MakeBody], MakeBody]:
+    """Registers a function of the node and the rounding that returns the operator's body."""
+
+    def register(make: MakeBody) -> MakeBody:
+        def prepare(node: Node, context: Context) -> RowFunction:
+            with np.errstate(all="ignore"):
+                return row_function(node, make(node, context.rounding))
+
+        kernel(*kinds, types=types, by_rows=True, **options)(prepare)
+        return make
+
+    return register
+
+
+def row_function(node: Node, body: Body, parameters: Sequence[Array] = ()) -> RowFunction:
+    """`parameters` are further operands, which broadcast against each row."""
+    rule = facts_of(node.kind).rows(node)
+    rank = len(node.output.shape)
+    shapes: list[Shape] = [node.input(position).shape or (1,) for position in range(len(node.inputs))]
+    if selects_slices(node):
+        shapes[0] += (1,) * (rank - 1)
+
+    def run_tiles(out: Array, scratch: Array, operands: Sequence[Array]) -> None:
+        if out.size <= TILE:
+            body(out, scratch, *operands, *parameters)
+            return
+        full = [a if a.shape == out.shape else np.broadcast_to(a, out.shape) for a in (*operands, *parameters)]
+        for tile in tiles(out.shape):
+            body(out[tile], scratch, *[operand[tile] for operand in full])
+
+    def run_whole(work: Work) -> None:
+        operands = [rows.data.reshape(shape) for rows, shape in zip(work.inputs, shapes, strict=True) if rows]
+        run_tiles(work.outputs[0].data.reshape(node.output.shape or (1,)), work.scratch, operands)
+
+    if rule is None:
+        return run_whole
+    streamed = [position for position, reach in enumerate(rule.reach) if reach]
+    repeated = [(position, shapes[position][2 - rank :]) for position, reach in enumerate(rule.reach) if not reach]
+
+    def run_rows(work: Work) -> None:
+        inputs: Any = work.inputs
+        rings = [work.outputs[0], *[inputs[position] for position in streamed]]
+        for out, *operands in matching_runs(rings, work.start, work.stop):
+            for position, shape in repeated:
+                operands.insert(position, inputs[position].data.reshape(shape))
+            run_tiles(out, work.scratch, operands)
+
+    return run_rows
+
+
+def tile_needs(node: Node, rows: int) -> Needs:
+    """Eight bytes for each element of a tile."""
+    return Needs(8 * min(step_size(node, node.output, rows), TILE))
+
+
+def _has_table(node: Node) -> bool:
+    width = sum(node.input(position).dtype.itemsize for position in range(len(node.inputs)))
+    return node.input(0).dtype.kind in "iu" and (width == 1 or (width == 2 and node.output.size >= _WORTH_A_TABLE))
+
+
+def table_needs(node: Node, rows: int) -> Needs:
+    return tile_needs(node, rows) if _has_table(node) else Needs()
+
+
+def direct(formula: Formula) -> Body:
+    def body(out: Array, scratch: Array, *operands: Array) -> None:
+        np.copyto(out, formula(*operands), casting="unsafe")
+
+    return body
+
+
+def ufunc(function: np.ufunc) -> Body:
+    def body(out: Array, scratch: Array, *operands: Array) -> None:
+        function(*operands, out=out)
+
+    return body
+
+
+def quantized(node: Node, formula: Formula, limits: tuple[int, int] | None = None) -> Body:
+    """The body for a formula on int64 values that lack their zero points, as does its result.
+
+    Where the inputs have at most 16 bits together, the formula becomes a table, in the scratch of `table_needs`.
+    """
+    sources, target = [node.input(position) for position in range(len(node.inputs))], node.output
+
+    def stored(*operands: Array) -> Array:
+        result = formula(*[a.astype(np.int64) - t.zero_point for a, t in zip(operands, sources, strict=True)])
+        if target.type == "bool":
+            return result
+        low, high = limits or type_range(target)
+        return np.minimum(np.maximum(result + target.zero_point, low), high)
+
+    if not _has_table(node):
+        return direct(stored)
+    unsigned = np.dtype(f"u{sources[0].dtype.itemsize}")
+    every = np.arange(256**unsigned.itemsize, dtype=unsigned).view(sources[0].dtype)
+    table = (stored(every) if len(sources) == 1 else stored(every[:, None], every)).astype(target.dtype).ravel()
+
+    # `take` would allocate for indices of any type but intp, and for any mode that can fail.
+    def look_up(out: Array, scratch: Array, x: Array) -> None:
+        index = np.ndarray(out.shape, np.intp, scratch)
+        index[...] = x.view(unsigned)
+        table.take(index, out=out, mode="clip")
+
+    def look_up_pair(out: Array, scratch: Array, a: Array, b: Array) -> None:
+        index = np.ndarray(out.shape, np.intp, scratch)
+        index[...] = a.view(unsigned)
+        index <<= 8
+        index += b.view(unsigned)
+        table.take(index, out=out, mode="clip")
+
+    return look_up if len(sources) == 1 else look_up_pair
+
+
+def guarded(node: Node, body: Body, invalid: Callable[[Array], Array], problem: str) -> Body:
+    """Raises InputError where an element of the last operand is `invalid`."""
+
+    def checked(out: Array, scratch: Array, *operands: Array) -> None:
+        if invalid(operands[-1]).any():
+            raise InputError(f"{node.op} {problem} on this input")
+        body(out, scratch, *operands)
+
+    return checked
+
+
+def type_range(tensor: Tensor) -> tuple[int, int]:
+    limits = np.iinfo(tensor.dtype)
+    return (-8, 7) if tensor.type == "int4" else (limits.min, limits.max)
+
+
+def widened(function: Formula) -> Formula:
+    """A float function by way of float64, since numpy's float32 routines differ from CPU to CPU."""
+
+    def formula(*operands: Array) -> Array:
+        return function(*[operand.astype(np.float64) for operand in operands]).astype(operands[0].dtype)
+
+    return formula
+
+
+def to_integer(values: Array, bits: int = 32) -> Array:
+    """C's conversion as x86 does it: toward zero, and the lowest value for whatever does not fit."""
+    limit = 2.0 ** (bits - 1)
+    return np.where(np.abs(values) < limit, values, -limit).astype(np.int64)
+
+
+def real_function(node: Node, function: Formula) -> Body:
+    """The body for a float32 function. On quantized tensors it is sampled as the reference samples it."""
+    source, target = node.input(0), node.output
+    if source.dtype.kind == "f":
+        return direct(function)
+    scale, out_scale = np.float32(source.scale), np.float32(target.scale)
+    if source.type == "int16":
+        table = sample_int16(function, (scale, source.zero_point), (out_scale, target.zero_point))
+        return quantized(node, lambda x: interpolate_int16(table, x + source.zero_point) - target.zero_point)
+
+    def formula(x: Array) -> Array:
+        steps = function(x.astype(np.float32) * scale) * (np.float32(1) / out_scale)
+        return to_integer(round_half_away(steps))
+
+    return quantized(node, formula)

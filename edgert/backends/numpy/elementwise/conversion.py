@@ -1,0 +1,103 @@
+"""Conversions between types and between scales."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgert.backends.numpy.elementwise.bodies import (
+    Body,
+    direct,
+    elementwise,
+    quantized,
+    row_function,
+    table_needs,
+    tile_needs,
+    to_integer,
+    type_range,
+)
+from edgert.backends.numpy.kernel import ANY, FLOAT, QUANTIZED, RowFunction, kernel
+from edgert.backends.protocol import Context
+from edgert.fixedpoint import round_half_away
+from edgert.scaling import ratio
+from planner.capabilities import Needs
+from planner.graph import Array, Node, Tensor
+
+# Adding this toward a float32's sign and truncating rounds it as C does; a whole half would round 0.49999997 up.
+_NEARLY_HALF = np.nextafter(np.float32(0.5), np.float32(0))
+
+
+def _affine(tensor: Tensor) -> tuple[Array, Array]:
+    """Scales and zero points as float32, shaped to broadcast against the tensor."""
+    assert tensor.quantization
+    scales, zero_points, axis = tensor.quantization
+    shape = (-1,) + (1,) * (len(tensor.shape) - 1 - axis if len(scales) > 1 else 0)
+    return scales.reshape(shape), zero_points.astype(np.float32).reshape(shape)
+
+
+def _quantize_refusal(node: Node) -> str | None:
+    targets = (*QUANTIZED, "int4") if node.input(0).type == "float32" else (*QUANTIZED, "int32")
+    return None if node.output.type in targets else f"it gives {', '.join(targets)}, not {node.output.type}"
+
+
+def _quantize_needs(node: Node, rows: int) -> Needs:
+    return tile_needs(node, rows) if node.input(0).type == "float32" else table_needs(node, rows)
+
+
+@kernel("QUANTIZE", types=(*FLOAT, *QUANTIZED, "int32"), by_rows=True, refusal=_quantize_refusal, needs=_quantize_needs)
+def _quantize(node: Node, context: Context) -> RowFunction:
+    source, target = node.input(0), node.output
+    if source.type != "float32":
+        return row_function(node, quantized(node, ratio([source.scale], target.scale).apply))
+    low, high = np.array(type_range(target), np.float32)
+
+    def body(out: Array, scratch: Array, x: Array, scale: Array, zero_point: Array) -> None:
+        steps, spare = np.ndarray((2, *out.shape), np.float32, scratch)
+        np.divide(x, scale, out=steps)
+        steps += np.copysign(_NEARLY_HALF, steps, out=spare)
+        np.trunc(steps, out=steps)
+        if np.abs(steps, out=spare).max(initial=0) < 2**31:
+            steps += zero_point
+        else:
+            # The reference's conversion overflows, and adding a negative zero point then wraps around.
+            steps[...] = (to_integer(steps) + zero_point.astype(np.int64)).astype(np.int32)
+        np.maximum(steps, low, out=steps)
+        out[...] = np.minimum(steps, high, out=steps)
+
+    return row_function(node, body, _affine(target))
+
+
+@kernel("DEQUANTIZE", types=(*QUANTIZED, "int4", "float16"), by_rows=True)
+def _dequantize(node: Node, context: Context) -> RowFunction:
+    if node.input(0).type == "float16":
+        return row_function(node, direct(np.asarray))
+
+    def body(out: Array, scratch: Array, x: Array, scale: Array, zero_point: Array) -> None:
+        np.subtract(x, zero_point, out=out)
+        out *= scale
+
+    return row_function(node, body, _affine(node.input(0)))
+
+
+@elementwise("FAKE_QUANT", types=FLOAT)
+def _fake_quant(node: Node, rounding: str) -> Body:
+    options = node.options
+    first, last = np.float32(bool(options.get("narrow_range"))), np.float32(2 ** options["num_bits"] - 1)
+    scale = (np.float32(options["max"]) - np.float32(options["min"])) / (last - first)
+    # The range moves so that zero falls on a step.
+    zero_point = np.float32(round_half_away(np.clip(first - np.float32(options["min"]) / scale, first, last)))
+    low, high = (first - zero_point) * scale, (last - zero_point) * scale
+    inverse = np.float32(1) / scale
+    return direct(lambda x: round_half_away((np.clip(x, low, high) - low) * inverse) * scale + low)
+
+
+def _cast_refusal(node: Node) -> str | None:
+    return None if node.output.type in ANY and node.output.type != "int4" else f"it cannot give {node.output.type}"
+
+
+@elementwise("CAST", types=ANY, refusal=_cast_refusal)
+def _cast(node: Node, rounding: str) -> Body:
+    source, target = node.input(0).dtype, node.output.dtype
+    if source.kind in "fc" and target.kind in "iu":
+        bits = 64 if target.itemsize == 8 or target == np.uint32 else 32
+        return direct(lambda x: to_integer(x.real.astype(np.float64), bits))
+    return direct(np.asarray if target.kind == "c" else np.real)

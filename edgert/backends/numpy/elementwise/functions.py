@@ -1,0 +1,95 @@
+"""Mathematical functions of one tensor."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgert.backends.numpy.elementwise.bodies import (
+    Body,
+    elementwise,
+    guarded,
+    quantized,
+    real_function,
+    table_needs,
+    type_range,
+    ufunc,
+    widened,
+)
+from edgert.backends.numpy.kernel import FLOAT, INDEX
+from edgert.backends.numpy.transcendental import inverse_root
+from edgert.fixedpoint import multiply_quantized
+from edgert.scaling import ratio
+from planner.graph import Array, Node
+from planner.ops.elementwise import is_quantized
+
+_SIGNED = (*FLOAT, "int8", "int16")
+_ROUNDINGS: dict[str, np.ufunc] = {"CEIL": np.ceil, "FLOOR": np.floor, "ROUND": np.rint}
+_SMOOTH: dict[str, np.ufunc] = {"EXP": np.exp, "SIN": np.sin, "COS": np.cos}
+
+
+@elementwise(*_ROUNDINGS, types=(*FLOAT, "float16"))
+def _round(node: Node, rounding: str) -> Body:
+    return ufunc(_ROUNDINGS[node.kind])
+
+
+@elementwise("SIGN", types=(*FLOAT, "float64", "int32"))
+def _sign(node: Node, rounding: str) -> Body:
+    return ufunc(np.sign)
+
+
+@elementwise("SQUARE", types=(*FLOAT, "int32"))
+def _square(node: Node, rounding: str) -> Body:
+    return ufunc(np.square)
+
+
+@elementwise("ABS", "NEG", types=(*_SIGNED, *INDEX), needs=table_needs)
+def _change_sign(node: Node, rounding: str) -> Body:
+    function = np.absolute if node.kind == "ABS" else np.negative
+    if not is_quantized(node.output):
+        return ufunc(function)
+    output = ratio([node.input(0).scale], node.output.scale, single=True)
+    return quantized(node, lambda x: output.apply(function(x)))
+
+
+@elementwise(*_SMOOTH, types=_SIGNED, needs=table_needs)
+def _smooth(node: Node, rounding: str) -> Body:
+    return real_function(node, widened(_SMOOTH[node.kind]))
+
+
+@elementwise("LOG", types=_SIGNED, needs=table_needs)
+def _log(node: Node, rounding: str) -> Body:
+    log, target = widened(np.log), node.output
+    if not is_quantized(target):
+        return real_function(node, log)
+    lowest = np.float32(type_range(target)[0] - target.zero_point) * np.float32(target.scale)
+    return real_function(node, lambda x: np.where(x > 0, log(x), lowest))
+
+
+def _not_negative(node: Node, body: Body) -> Body:
+    zero = node.input(0).zero_point
+    return guarded(node, body, lambda x: x < zero, "takes the root of a negative number")
+
+
+@elementwise("SQRT", types=_SIGNED, needs=table_needs)
+def _sqrt(node: Node, rounding: str) -> Body:
+    if not is_quantized(node.output):
+        return ufunc(np.sqrt)
+    return real_function(node, np.sqrt)
+
+
+@elementwise("RSQRT", types=_SIGNED, needs=table_needs)
+def _rsqrt(node: Node, rounding: str) -> Body:
+    source, target = node.input(0), node.output
+    if not is_quantized(target):
+        return real_function(node, lambda x: 1 / np.sqrt(x))
+    if target.type == "int16":
+        highest = np.float32(32767) * np.float32(target.scale)
+        return _not_negative(node, real_function(node, lambda x: np.where(x > 0, 1 / np.sqrt(x), highest)))
+    output = ratio([1], float(np.sqrt(np.float32(source.scale)) * np.float32(target.scale)))
+
+    def formula(x: Array) -> Array:
+        mantissa, shift = inverse_root(np.maximum(x, 0))
+        inverse = multiply_quantized(1, mantissa, shift + 20)
+        return np.where(x > 0, multiply_quantized(inverse, output.mantissa, output.shift - 20), 255)
+
+    return _not_negative(node, quantized(node, formula))

@@ -1,0 +1,58 @@
+"""Comparisons, logic, bit operations and selection."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgert.backends.numpy.elementwise.bodies import Body, direct, elementwise, quantized, table_needs, ufunc
+from edgert.backends.numpy.kernel import FLOAT, INDEX, QUANTIZED
+from edgert.scaling import Multiplier
+from planner.graph import Node
+from planner.ops.elementwise import is_quantized
+
+_COMPARISONS: dict[str, np.ufunc] = {
+    "EQUAL": np.equal,
+    "NOT_EQUAL": np.not_equal,
+    "LESS": np.less,
+    "LESS_EQUAL": np.less_equal,
+    "GREATER": np.greater,
+    "GREATER_EQUAL": np.greater_equal,
+}
+_LOGIC: dict[str, np.ufunc] = {
+    "LOGICAL_AND": np.logical_and,
+    "LOGICAL_OR": np.logical_or,
+    "LOGICAL_NOT": np.logical_not,
+}
+_VALUES = (*FLOAT, *QUANTIZED, *INDEX, "bool", "float16")
+_BITS = (*QUANTIZED, "uint16", "int32", "uint32")
+
+
+@elementwise(*_COMPARISONS, types=_VALUES, needs=table_needs)
+def _compare(node: Node, rounding: str) -> Body:
+    compare, left, right = _COMPARISONS[node.kind], node.input(0), node.input(1)
+    if not (is_quantized(left) and is_quantized(right)) or left.type == "int16":
+        return ufunc(compare)
+    # The reference compares real values rounded to 1/256, so with a small scale neighbours can be equal.
+    first, second = Multiplier.of(left.scale), Multiplier.of(right.scale)
+    return quantized(node, lambda a, b: compare(first.apply(a << 8), second.apply(b << 8)))
+
+
+@elementwise(*_LOGIC, types=("bool",))
+def _logic(node: Node, rounding: str) -> Body:
+    return ufunc(_LOGIC[node.kind])
+
+
+@elementwise("BITWISE_XOR", types=_BITS)
+def _xor(node: Node, rounding: str) -> Body:
+    return ufunc(np.bitwise_xor)
+
+
+@elementwise("RIGHT_SHIFT", types=_BITS)
+def _right_shift(node: Node, rounding: str) -> Body:
+    widest = 8 * node.output.dtype.itemsize - 1
+    return direct(lambda a, b: a >> np.clip(b, 0, widest))
+
+
+@elementwise("SELECT", "SELECT_V2", types=(*_VALUES, "uint32"), typed=1)
+def _select(node: Node, rounding: str) -> Body:
+    return direct(np.where)

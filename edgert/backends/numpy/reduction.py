@@ -1,0 +1,195 @@
+"""The kernels of operators that combine the elements along some axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from edgert.backends.numpy.elementwise.arithmetic import divide_toward_zero
+from edgert.backends.numpy.kernel import FLOAT, INDEX, QUANTIZED, Function, RowFunction, Work, kernel
+from edgert.backends.numpy.pieces import TILE, matching_runs, step_size
+from edgert.backends.protocol import Context
+from edgert.scaling import Multiplier, mean_scaling
+from planner.capabilities import Needs
+from planner.graph import Array, Node
+from planner.ops import facts_of
+from planner.ops.elementwise import is_quantized
+from planner.ops.reduction import reduced_axes
+
+_NUMBERS = (*FLOAT, *QUANTIZED, *INDEX)
+# A quantized product rounds after every factor, so each takes a turn of a Python loop.
+_MOST_FACTORS = 4096
+
+
+def _count(node: Node) -> int:
+    return math.prod(node.input(0).shape[axis] for axis in reduced_axes(node))
+
+
+def _finisher(node: Node, rounding: str) -> Callable[[Array], Array]:
+    """Maps the totals of a MEAN or SUM to its output."""
+    target, count = node.output, _count(node)
+    if is_quantized(target):
+        if not count:
+            return np.zeros_like
+        offset, output = mean_scaling(node, rounding)
+        limits = np.iinfo(target.dtype)
+        low, high, zero_point = limits.min, limits.max, target.zero_point
+        return lambda totals: np.minimum(np.maximum(output.apply(totals + np.int32(offset)) + zero_point, low), high)
+    if node.kind == "SUM":
+        return np.asarray
+    if target.type == "float32":
+        return lambda totals: totals / np.float32(count)
+    return lambda totals: divide_toward_zero(totals, max(count, 1))
+
+
+def _vectors(x: Array, axes: tuple[int, ...]) -> Array:
+    """A matrix with one row for each output, which holds its elements in the order that the reference takes them."""
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    return x.transpose(*kept, *axes).reshape(math.prod(x.shape[axis] for axis in kept), -1 if x.size else 0)
+
+
+@kernel("SUM", types=_NUMBERS)
+def _total(node: Node, context: Context) -> Function:
+    axes, finish = reduced_axes(node), _finisher(node, context.rounding)
+    if node.output.type == "float32":
+        # numpy's order of addition depends on the layout, so only a fixed layout gives the same bytes in any split.
+        return lambda x, _: finish(np.add.reduce(np.ascontiguousarray(_vectors(x, axes)), axis=1))
+    wide = np.int32 if is_quantized(node.output) else np.int64
+    return lambda x, _: finish(np.add.reduce(x, axes, wide, keepdims=True))
+
+
+def _accumulates(node: Node) -> bool:
+    rule = facts_of(node.kind).rows(node)
+    return rule is not None and rule.accumulates
+
+
+def _mean_needs(node: Node, rows: int) -> Needs:
+    if not _accumulates(node):
+        return Needs()
+    width = node.output.size
+    staged = max(min(step_size(node, node.input(0), rows), TILE), width) if node.output.type == "float32" else 0
+    return Needs(scratch=4 * (width + staged), carry=4 * width)
+
+
+def _add_floats(totals: Array, terms: Array, scratch: Array) -> None:
+    """Adds one row of terms after another, as the reference does, so that the split into steps changes nothing."""
+    width = len(totals)
+    step = max(TILE // width, 1)
+    for first in range(0, len(terms), step):
+        tile = terms[first : first + step]
+        staged = np.ndarray((len(tile) + 1, width), np.float32, scratch)
+        staged[0], staged[1:] = totals, tile
+        if width > 1:
+            np.add.reduce(staged, axis=0, out=totals)
+        else:  # numpy would sum a single column pairwise
+            totals[...] = np.add.accumulate(staged, axis=0, out=staged)[-1]
+
+
+def _add_integers(totals: Array, terms: Array, scratch: Array) -> None:
+    totals += np.add.reduce(terms, 0, np.int32, np.ndarray(totals.shape, np.int32, scratch))
+
+
+def _image_mean(node: Node, context: Context) -> RowFunction:
+    width, last, finish = node.output.size, node.input(0).rows, _finisher(node, context.rounding)
+    dtype, add = (np.float32, _add_floats) if node.output.type == "float32" else (np.int32, _add_integers)
+
+    def run(work: Work) -> None:
+        assert work.inputs[0]
+        totals = np.ndarray((width,), dtype, work.carry)
+        if work.start == 0:
+            totals.fill(0)
+        for _, rows in work.inputs[0].runs(work.start, work.stop):
+            add(totals, rows.reshape(-1, width), work.scratch)
+        if work.stop == last:
+            work.outputs[0].data.reshape(width)[...] = finish(totals)
+
+    return run
+
+
+@kernel("MEAN", types=_NUMBERS, by_rows=True, needs=_mean_needs)
+def _mean(node: Node, context: Context) -> RowFunction:
+    if _accumulates(node):
+        return _image_mean(node, context)
+    mean, streams = _total(node, context), facts_of(node.kind).rows(node) is not None
+
+    def run(work: Work) -> None:
+        source, target = work.inputs[0], work.outputs[0]
+        assert source
+        if not streams:
+            target.data[...] = mean(source.data.reshape(node.input(0).shape), None).reshape(target.data.shape)
+            return
+        for x, out in matching_runs((source, target), work.start, work.stop):
+            out[...] = mean(x[None], None).reshape(out.shape)
+
+    return run
+
+
+@kernel("REDUCE_MAX", "REDUCE_MIN", types=(*_NUMBERS, "bool"))
+def _extreme(node: Node, context: Context) -> Function:
+    axes, dtype = reduced_axes(node), node.output.dtype
+    if dtype.kind == "b":
+        lowest, highest = False, True
+    else:
+        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+        lowest, highest = limits.min, limits.max  # type: ignore[assignment]
+    function, initial = (np.maximum, lowest) if node.kind == "REDUCE_MAX" else (np.minimum, highest)
+    return lambda x, _: function.reduce(x, axes, initial=initial)
+
+
+@kernel("REDUCE_ANY", "REDUCE_ALL", types=("bool",))
+def _quantifier(node: Node, context: Context) -> Function:
+    axes, function = reduced_axes(node), np.logical_or if node.kind == "REDUCE_ANY" else np.logical_and
+    return lambda x, _: function.reduce(x, axes)
+
+
+def _product_refusal(node: Node) -> str | None:
+    if not is_quantized(node.output):
+        return None
+    factors = node.input(0).size if node.input(1).data is None else _count(node)
+    return f"it multiplies at most {_MOST_FACTORS} quantized values, not {factors}" if factors > _MOST_FACTORS else None
+
+
+@kernel("REDUCE_PROD", types=_NUMBERS, refusal=_product_refusal)
+def _product(node: Node, context: Context) -> Function:
+    axes, source, target, count = reduced_axes(node), node.input(0), node.output, _count(node)
+    if not is_quantized(target) or not count:
+        return lambda x, _: np.multiply.reduce(np.ascontiguousarray(_vectors(x, axes)), axis=1, dtype=x.dtype)
+    # Each factor takes an equal share of the scaling, which keeps the running product small.
+    mantissa, shift = Multiplier.of(source.scale / target.scale ** (1 / count))
+    mantissa, shift = min((mantissa + 2**15) >> 16, 32767), max(15 - shift, 1)
+    limits = np.iinfo(target.dtype)
+
+    def rescale(values: Array) -> Array:
+        return ((values * mantissa + (1 << (shift - 1))) >> shift).astype(np.int32).astype(np.int64)
+
+    def run(x: Array, _: Array) -> Array:
+        product, *factors = _vectors(x, axes).T.astype(np.int64) - source.zero_point
+        for factor in factors:
+            product = rescale(product * factor)
+        return np.clip(rescale(product) + target.zero_point, limits.min, limits.max)
+
+    return run
+
+
+@kernel("ARG_MAX", "ARG_MIN", types=(*_NUMBERS, "bool"))
+def _position(node: Node, context: Context) -> Function:
+    (axis,), function = reduced_axes(node), np.argmax if node.kind == "ARG_MAX" else np.argmin
+    return lambda x, _: function(x, axis)
+
+
+@kernel("CUMSUM", types=(*FLOAT, *INDEX))
+def _cumsum(node: Node, context: Context) -> Function:
+    (axis,), exclusive = reduced_axes(node), node.options.get("exclusive")
+    direction = -1 if node.options.get("reverse") else 1
+
+    def run(x: Array, _: Array) -> Array:
+        result = np.zeros_like(x)
+        terms, sums = (array.swapaxes(0, axis)[::direction] for array in (x, result))
+        if exclusive:
+            terms, sums = terms[:-1], sums[1:]
+        np.add.accumulate(terms, 0, x.dtype, sums)
+        return result
+
+    return run

@@ -1,0 +1,152 @@
+"""The integer parameters of quantized arithmetic, means and softmax, for every backend's kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edgert.backends.numpy.transcendental import exp_of_negative
+from edgert.fixedpoint import activation_range, multiply_quantized, quantize_multiplier
+from planner.graph import Array, Node
+
+_LARGEST = 2.0**30 - 1  # keeps every left shift below 31
+
+
+class Multiplier(NamedTuple):
+    """real = mantissa * 2**(shift - 31), with a shift from -31 to 31."""
+
+    mantissa: int
+    shift: int
+
+    @classmethod
+    def of(cls, real: float) -> Multiplier:
+        mantissa, shift = quantize_multiplier(min(max(real, -_LARGEST), _LARGEST))
+        return cls(int(mantissa), int(shift))
+
+    def apply(self, values: Any) -> Array:
+        return multiply_quantized(values, self.mantissa, self.shift)
+
+
+def ratio(factors: Sequence[float], divisor: float, *, single: bool = False) -> Multiplier:
+    """The product of `factors` over `divisor`, worked out in float64 or, if `single`, in float32."""
+    real = np.float32 if single else np.float64
+    with np.errstate(all="ignore"):
+        return Multiplier.of(float(np.prod(np.array(factors, real)) / real(divisor)))
+
+
+class Sum(NamedTuple):
+    """ADD and SUB, with a and b less their zero points, and before the output's zero point and the clamp:
+
+    output(first(a << left_shift) + sign * second(b << left_shift))
+    """
+
+    left_shift: int
+    first: Multiplier
+    second: Multiplier
+    sign: int
+    output: Multiplier
+    low: int
+    high: int
+
+
+def exact_log2(scale: float) -> int | None:
+    """The power of two that a scale is, within the reference's tolerance."""
+    power = math.log2(scale)
+    return round(power) if abs(power - round(power)) < 1e-3 else None
+
+
+def _plain_shifts(node: Node) -> tuple[int, int] | None:
+    """For 16-bit sums whose scales are powers of two, which only shift one operand."""
+    if node.output.type != "int16" or not node.options.get("pot_scale_int16"):
+        return None
+    first, second, output = (exact_log2(tensor.scale) for tensor in (node.input(0), node.input(1), node.output))
+    if first is None or second is None or output != max(first, second):
+        return None
+    return max(first - output, -31), max(second - output, -31)
+
+
+def sum_scaling(node: Node, rounding: str) -> Sum:
+    sign = -1 if node.kind == "SUB" else 1
+    if shifts := _plain_shifts(node):
+        # Doubling and halving cancel, and the output's multiplier is too near to one to change a value.
+        first, second = (Multiplier(2**30, shift) for shift in shifts)
+        return Sum(1, first, second, sign, Multiplier(2**31 - 1, 0), *activation_range(node))
+    left_shift = 15 if node.output.type == "int16" else 20
+    first, second, common = common_scale(node)
+    output = Multiplier.of(common / (2**left_shift * node.output.scale))
+    return Sum(left_shift, first, second, sign, output, *activation_range(node))
+
+
+def common_scale(node: Node) -> tuple[Multiplier, Multiplier, float]:
+    """The multipliers that bring two operands to one scale with a bit to spare, and that scale."""
+    first, second = node.input(0).scale, node.input(1).scale
+    common = 2 * max(first, second)
+    return Multiplier.of(first / common), Multiplier.of(second / common), common
+
+
+class Product(NamedTuple):
+    """MUL, with a and b less their zero points: output(a * b), before the output's zero point and the clamp."""
+
+    output: Multiplier
+    low: int
+    high: int
+
+
+def product_scaling(node: Node, rounding: str) -> Product:
+    scales = (node.input(0).scale, node.input(1).scale)
+    return Product(ratio(scales, node.output.scale, single=rounding == "tflite"), *activation_range(node))
+
+
+class Slopes(NamedTuple):
+    """PRELU, with x and alpha less their zero points: positive(x) if x >= 0, else negative(x * alpha)."""
+
+    positive: Multiplier
+    negative: Multiplier
+
+
+def prelu_scaling(node: Node, rounding: str) -> Slopes:
+    source, alpha, target = node.input(0).scale, node.input(1).scale, node.output.scale
+    return Slopes(ratio([source], target, single=True), ratio([source, alpha], target, single=True))
+
+
+class Mean(NamedTuple):
+    """MEAN and SUM: output(total + offset), before the output's zero point and the clamp to its type.
+
+    `total` is the sum of the stored values. It and `offset` wrap at 32 bits.
+    """
+
+    offset: int
+    output: Multiplier
+
+
+def mean_scaling(node: Node, rounding: str) -> Mean:
+    source = node.input(0)
+    count = max(source.size // max(node.output.size, 1), 1)
+    output = ratio([source.scale], node.output.scale)
+    if node.kind == "MEAN":
+        # The division by the count goes into the mantissa, which is not normalized again.
+        extra = min(count.bit_length() - 1, 31 + output.shift)
+        output = Multiplier((output.mantissa << extra) // count, output.shift - extra)
+    return Mean((2**31 - source.zero_point * count) % 2**32 - 2**31, output)
+
+
+class Softmax(NamedTuple):
+    """8-bit SOFTMAX. Both tables are indexed by how far an element lies below the largest, from 0 to 255."""
+
+    multiplier: Multiplier  # takes a difference to Q5.26
+    radius: int  # elements further below than this count for nothing
+    differences: Array  # int64, Q5.26; meaningless past the radius
+    exps: Array  # int32, Q0.31; zero past the radius
+
+
+def softmax_scaling(node: Node, rounding: str) -> Softmax:
+    real = min(node.options.get("beta", 1.0) * node.input(0).scale * 2**26, 2**31 - 1)
+    multiplier = Multiplier(*map(int, quantize_multiplier(real)))
+    radius = min(int(31 * 2.0 ** (26 - multiplier.shift)), 255)
+    distances = np.arange(256, dtype=np.int64)
+    differences = multiplier.apply(-np.minimum(distances, radius))
+    exps = np.where(distances <= radius, exp_of_negative(differences, 5), 0)
+    return Softmax(multiplier, radius, differences, exps.astype(np.int32))
