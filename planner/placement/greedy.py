@@ -29,13 +29,26 @@ def by_length(buffers: Sequence[Buffer]) -> list[int]:
 
 def by_load(buffers: Sequence[Buffer]) -> list[int]:
     """Those of the fullest section first."""
-    loads = section_loads(buffers)
-    keys = [(-max(loads[b.lower : b.upper]), b.lower - b.upper, -b.size) for b in buffers]
+    keys = [(-peak, b.lower - b.upper, -b.size) for b, peak in zip(buffers, _peak_loads(buffers), strict=True)]
     return first_fit(buffers, sorted(range(len(buffers)), key=keys.__getitem__))
 
 
+def _peak_loads(buffers: Sequence[Buffer]) -> list[int]:
+    """The load of the fullest section in each lifetime."""
+    # maxima[level][section] covers 2**level sections, so two entries cover any lifetime.
+    maxima = [section_loads(buffers)]
+    peaks = []
+    for buffer in buffers:
+        level = (buffer.upper - buffer.lower).bit_length() - 1
+        while len(maxima) <= level:
+            maxima.append(list(map(max, maxima[-1], maxima[-1][1 << (len(maxima) - 1) :])))
+        peaks.append(max(maxima[level][buffer.lower], maxima[level][buffer.upper - (1 << level)]))
+    return peaks
+
+
+# In the order that they are tried: the first reaches the lower bound most often on neural networks.
 STRATEGIES: dict[str, Callable[[Sequence[Buffer]], list[int]]] = {
-    "length": by_length,
-    "size": by_size,
     "load": by_load,
+    "size": by_size,
+    "length": by_length,
 }

@@ -3,8 +3,9 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from math import gcd
 
-from planner.placement.buffers import Buffer
+from planner.placement.buffers import Buffer, align
 
 
 class Occupancy:
@@ -17,6 +18,7 @@ class Occupancy:
 
     def __init__(self, buffers: Sequence[Buffer]) -> None:
         self._levels = max((buffer.upper - buffer.lower for buffer in buffers), default=1).bit_length()
+        self._alignment = gcd(*(buffer.alignment for buffer in buffers))
         # Blocks are numbered as in a binary heap: the parent of a block is block // 2.
         self._leaves = 1 << max((buffer.upper for buffer in buffers), default=1).bit_length()
         self._throughout: defaultdict[int, list[int]] = defaultdict(list)
@@ -42,7 +44,8 @@ class Occupancy:
     def add(self, buffer: Buffer, offset: int) -> None:
         """Marks the buffer's bytes as in use."""
         inside, around = self._blocks_of(buffer)
-        end = offset + buffer.size
+        # No buffer can start in this padding, and counting it as used lets neighbouring ranges merge.
+        end = align(offset + buffer.size, self._alignment)
         for block in inside:
             if block < self._leaves:
                 _merge(self._throughout[block], offset, end)
