@@ -1,0 +1,163 @@
+"""TFLite_Detection_PostProcess: anchors and class scores to a short list of detections.
+
+Candidates are ranked by their stored scores and taken a few at a time, so only the boxes that compete are decoded.
+Slots past the last detection are zero, where the reference's fast mode leaves them unwritten.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from heapq import heapify, heappop, heapreplace
+from typing import Any
+
+import numpy as np
+
+from edgert.backends.numpy.detection.boxes import entry, overlap
+from edgert.backends.numpy.kernel import Function, kernel
+from edgert.backends.protocol import Context
+from planner.graph import Array, Node, Tensor
+from planner.ops.detection import POSTPROCESS, Detector, detector_of
+
+_FIRST_BATCH = 32
+_LARGEST_BATCH = 128  # each batch is compared with itself, so its cost is quadratic
+
+Decoder = Callable[[Array], Array]  # from boxes' numbers to their corners, of shape (4, n)
+Candidates = tuple[Array, Array]  # boxes' numbers, and the class in which each competes
+
+
+def _real(tensor: Tensor, stored: Array) -> Array:
+    if tensor.type == "float32":
+        return stored
+    return (stored.astype(np.float32) - np.float32(tensor.zero_point)) * np.float32(tensor.scale)
+
+
+def _corners(encodings: Array, anchors: Array, scales: Array) -> Array:
+    """From rows of (y, x, height, width) relative to the anchors'."""
+    relative, anchors = encodings.T / scales, anchors.T.astype(np.float64)
+    centres = (relative[:2] * anchors[2:] + anchors[:2]).astype(np.float32)
+    halves = (0.5 * np.exp(relative[2:]) * anchors[2:]).astype(np.float32)
+    return np.concatenate([centres - halves, centres + halves])
+
+
+def _ranked(scores: Array, wanted: Array) -> Array:
+    """Where `wanted` holds, from the highest score down, with equal scores in their first order."""
+    places = np.flatnonzero(wanted)
+    keys = scores[places]
+    return places[np.argsort(~keys if keys.dtype == np.uint8 else -keys, kind="stable")]
+
+
+def _batches(order: Array) -> Iterator[Array]:
+    start, size = 0, _FIRST_BATCH
+    while start < len(order):
+        yield order[start : start + size]
+        start, size = start + size, min(2 * size, _LARGEST_BATCH)
+
+
+def _each_box(scores: Array, floor: Any) -> Iterator[Candidates]:
+    """Every box once, by its best score, and all in one class."""
+    best = scores.max(axis=1)
+    for numbers in _batches(_ranked(best, best >= floor)):
+        yield numbers, np.zeros_like(numbers)
+
+
+def _each_box_and_class(scores: Array, floor: Any, detections: int, rounding: str) -> Iterator[Candidates]:
+    """Every pair. The long tail of low scores is ranked only if the head runs out."""
+    best = np.sort(scores.max(axis=1))
+    head = np.fmax(best[-min(len(best), 8 * detections + _FIRST_BATCH)], floor)
+    # Among equal scores, tflite-runtime prefers the last class and LiteRT the first.
+    order = slice(None, None, -1 if rounding == "tflite" else 1)
+    by_class, labels = scores.T[order].ravel(), np.arange(scores.shape[1])[order]
+    for tail in (False, True):
+        wanted = (by_class >= floor) & (by_class < head) if tail else by_class >= head
+        for pairs in _batches(_ranked(by_class, wanted)):
+            columns, numbers = np.divmod(pairs, len(scores))
+            yield numbers, labels[columns]
+
+
+def _suppress(candidates: Iterable[Candidates], decode: Decoder, detector: Detector) -> tuple[Array, Array, Array]:
+    """The numbers, classes and corners of the best candidates that no better one of their class overlaps."""
+    threshold = np.float32(detector.iou_threshold)
+    room = np.full(detector.classes, detector.detections_per_class if detector.regular else detector.detections)
+    numbers, classes, corners = np.empty(0, np.intp), np.empty(0, np.intp), np.empty((4, 0), np.float32)
+    for new_numbers, new_classes in candidates:
+        has_room = room[new_classes] > 0
+        if not has_room.any():
+            continue
+        known = len(numbers)
+        numbers = np.concatenate([numbers, new_numbers[has_room]])
+        classes = np.concatenate([classes, new_classes[has_room]])
+        corners = np.concatenate([corners, decode(numbers[known:])], axis=1)
+        spares = ~(overlap(corners[:, :, None], corners[:, None, known:]) > threshold)
+        spares |= classes[:, None] != classes[known:]
+        alive = spares[:known].all(axis=0)
+        kept = list(range(known))
+        for place, label in enumerate(classes[known:].tolist()):
+            if len(kept) < detector.detections and alive[place] and room[label]:
+                kept.append(known + place)
+                room[label] -= 1
+                alive &= spares[known + place]
+        numbers, classes, corners = numbers[kept], classes[kept], corners[:, kept]
+        if len(kept) == detector.detections:
+            break
+    return numbers, classes, corners
+
+
+def _best_classes(scores: list[float], count: int) -> list[int]:
+    """One box's best classes in the order of C++'s partial_sort, which is a heap's and not stable."""
+    heap = [entry(score, index) for index, score in enumerate(scores[:count])]
+    heapify(heap)
+    for index in range(count, len(scores)):
+        if scores[index] > heap[0]:
+            heapreplace(heap, entry(scores[index], index))
+    return [heappop(heap).index for _ in range(count)][::-1]
+
+
+def _labels(scores: Array, count: int) -> Array:
+    if count == 1:
+        return scores.argmax(axis=1)[:, None]
+    return np.array([_best_classes(row, count) for row in scores.tolist()], np.intp).reshape(-1, count)
+
+
+def _stored_floor(scores: Tensor, threshold: float) -> Any:
+    """The lowest stored score that reaches the threshold, or None if there is none."""
+    if scores.type == "float32":
+        return np.float32(threshold)
+    reaching = np.flatnonzero(_real(scores, np.arange(256)) >= np.float32(threshold))
+    return np.uint8(reaching[0]) if len(reaching) else None
+
+
+@kernel(POSTPROCESS, types=("float32", "uint8"))
+def _postprocess(node: Node, context: Context) -> Function:
+    detector = detector_of(node)
+    box_tensor, score_tensor, anchor_tensor = node.input(0), node.input(1), node.input(2)
+    scales = np.array(detector.scales, np.float32).astype(np.float64)[:, None]
+    floor = _stored_floor(score_tensor, detector.score_threshold)
+    slots = node.outputs[1].size
+    stride = 1 if detector.regular else detector.classes_per_detection
+    width = min(stride, detector.classes)
+
+    def candidates(scores: Array) -> Iterable[Candidates]:
+        if floor is None or not len(scores):
+            return ()
+        if detector.regular:
+            return _each_box_and_class(scores, floor, detector.detections, context.rounding)
+        return _each_box(scores, floor)
+
+    def run(encodings: Array, all_scores: Array, anchors: Array) -> tuple[Array, ...]:
+        def decode(numbers: Array) -> Array:
+            relative = _real(box_tensor, encodings[0, numbers, :4])
+            return _corners(relative, _real(anchor_tensor, anchors[numbers]), scales)
+
+        scores = all_scores[0, :, -detector.classes :]
+        numbers, classes, corners = _suppress(candidates(scores), decode, detector)
+        labels = classes[:, None] if detector.regular else _labels(scores[numbers], width)
+
+        table = np.zeros((slots // stride, stride, 6), np.float32)
+        found = table[: len(numbers), :width]
+        found[..., :4] = corners.T[:, None]
+        found[..., 4] = labels
+        found[..., 5] = _real(score_tensor, scores[numbers[:, None], labels])
+        rows = table.reshape(1, slots, 6)
+        return rows[..., :4].copy(), rows[..., 4].copy(), rows[..., 5].copy(), np.full(1, len(numbers), np.float32)
+
+    return run

@@ -1,0 +1,118 @@
+"""One direction of an LSTM or an RNN with float32 activations, and float or hybrid weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from edgert.backends.numpy.recurrent.products import Map, float_product, real_values, stacked
+from edgert.backends.protocol import Context
+from edgert.fixedpoint import activation_range
+from planner.graph import Array, Node
+from planner.ops.recurrent import Layer
+
+_ONE = np.ones((), np.float32)
+_VARIANCE_FLOOR = np.float32(1e-8)
+
+
+def _clamp(low: float, high: float) -> Map:
+    if (low, high) == (-np.inf, np.inf):
+        return lambda values: values
+    lowest, highest = np.array(low, np.float32), np.array(high, np.float32)
+    return lambda values: np.minimum(np.maximum(values, lowest), highest)
+
+
+def _clip(node: Node, option: str) -> Map:
+    limit = node.options[option] or np.inf
+    return _clamp(-limit, limit)
+
+
+def activation_of(node: Node) -> Map:
+    """Unlike other operators, the recurrent ones apply every fused activation."""
+    name = node.options["fused_activation_function"]
+    if name == "TANH":
+        return np.tanh
+    if name == "SIGN_BIT":
+        return lambda values: np.signbit(values).astype(np.float32)
+    return _clamp(*activation_range(node))
+
+
+def _drive(node: Node, layer: Layer, context: Context) -> Callable[[list[Array]], Array]:
+    """What the sources add to each gate, for all steps at once: (steps, batch, gates, cells)."""
+    products = [float_product(node, part, context) for part in (layer.weights, layer.auxiliary_weights) if part]
+    biases = np.float32(0) if layer.norms else stacked(node, layer.biases, np.float32)
+
+    def drive(sources: list[Array]) -> Array:
+        total = biases
+        for product, source in zip(products, sources, strict=True):
+            total = total + product(source)
+        return np.asarray(total)
+
+    return drive
+
+
+def float_rnn(node: Node, layer: Layer, context: Context) -> Callable[[list[Array], list[Array]], Array]:
+    drive, activate = _drive(node, layer, context), activation_of(node)
+    feedback = float_product(node, layer.recurrent, context)
+
+    def run(sources: list[Array], states: list[Array]) -> Array:
+        outputs = drive(sources)
+        hidden = states[0]
+        for step in outputs:
+            step[...] = activate(step + feedback(hidden))
+            hidden = step[:, 0]
+        states[0][...] = hidden
+        return outputs[:, :, 0]
+
+    return run
+
+
+def _gates(node: Node, layer: Layer) -> Callable[[Array, Array], tuple[Array, Array]]:
+    """From the gates' sums and the cell to the sigmoid gates and the cell gate."""
+    activate = activation_of(node)
+    peepholes = real_values(node, layer.peepholes) if layer.peepholes else None
+    norms, biases = stacked(node, layer.norms, np.float32), stacked(node, layer.biases, np.float32)
+
+    def gates(sums: Array, cell: Array) -> tuple[Array, Array]:
+        if peepholes is not None:
+            sums = sums.copy()
+            sums[:, :-1] += peepholes * cell[:, None]
+        if layer.norms:
+            centred = sums - sums.mean(axis=-1, keepdims=True)
+            variance = np.square(centred).mean(axis=-1, keepdims=True)
+            sums = centred * (_ONE / np.sqrt(variance + _VARIANCE_FLOOR)) * norms + biases
+        return _ONE / (_ONE + np.exp(-sums[:, :-1])), activate(sums[:, -1])
+
+    return gates
+
+
+def _projection(node: Node, layer: Layer, context: Context) -> Map:
+    if layer.projection is None:
+        return lambda hidden: hidden
+    product, clip = float_product(node, [layer.projection], context), _clip(node, "proj_clip")
+    bias = np.float32(0) if layer.projection_bias is None else stacked(node, [layer.projection_bias], np.float32)
+    return lambda hidden: clip(product(hidden)[:, 0] + bias)
+
+
+def float_lstm(node: Node, layer: Layer, context: Context) -> Callable[[list[Array], list[Array]], Array]:
+    drive, gates, project = _drive(node, layer, context), _gates(node, layer), _projection(node, layer, context)
+    feedback = float_product(node, layer.recurrent, context)
+    activate, clip = activation_of(node), _clip(node, "cell_clip")
+    coupled = len(layer.weights) == 3
+
+    def run(sources: list[Array], states: list[Array]) -> Array:
+        hidden, cell = states
+        outputs = np.empty((len(sources[0]), *hidden.shape), np.float32)
+        for step, sums in enumerate(drive(sources)):
+            sums += feedback(hidden)
+            opened, candidate = gates(sums, cell)
+            forget = opened[:, -2]
+            cell = clip(forget * cell + (_ONE - forget if coupled else opened[:, 0]) * candidate)
+            if layer.peepholes:  # the output gate looks at the new cell
+                opened, _ = gates(sums, cell)
+            outputs[step] = hidden = project(opened[:, -1] * activate(cell))
+        states[0][...], states[1][...] = hidden, cell
+        return outputs
+
+    return run

@@ -1,0 +1,81 @@
+"""The LSTM and RNN operators: one or two layers, each run along the time axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from edgert.backends.numpy.kernel import FLOAT, Function, kernel
+from edgert.backends.numpy.recurrent.float_layers import float_lstm, float_rnn
+from edgert.backends.numpy.recurrent.integer_lstm import integer_lstm, integer_refusal
+from edgert.backends.protocol import Context
+from planner.graph import Array, Node
+from planner.ops.recurrent import RNNS, Layer, is_basic, is_bidirectional, layers_of, steps_and_batch
+
+# Takes the sources, each of shape (steps, batch, depth), and the states, each (batch, width), which it updates.
+# Returns the output of every step.
+LayerFunction = Callable[[list[Array], list[Array]], Array]
+
+_MOST_PASSES = 512
+
+
+def _passes(node: Node) -> int:
+    """The reference runs a hybrid, time-major, bidirectional RNN over the whole sequence once for each step."""
+    if node.kind in RNNS and is_bidirectional(node) and node.options["time_major"] and node.input(1).type != "float32":
+        return steps_and_batch(node)[0]
+    return 1
+
+
+def _refusal(node: Node) -> str | None:
+    if is_basic(node):
+        return "its BASIC kernel comes from a retired converter; convert the model again"
+    if _passes(node) > _MOST_PASSES:
+        return f"with hybrid weights and time_major it takes at most {_MOST_PASSES} steps"
+    return None if node.input(0).type == "float32" else integer_refusal(node)
+
+
+def _layer_function(node: Node, layer: Layer, context: Context) -> LayerFunction:
+    if node.kind in RNNS:
+        return float_rnn(node, layer, context)
+    return (float_lstm if node.input(0).type == "float32" else integer_lstm)(node, layer, context)
+
+
+def _directed(node: Node, layer: Layer, context: Context) -> Callable[[tuple[Array, ...]], Array]:
+    """A layer as a function of the operator's inputs, with its output laid out as they are."""
+    function = _layer_function(node, layer, context)
+    steps, batch = steps_and_batch(node)
+    batch_major = not node.options.get("time_major", True)
+    order = slice(None, None, -1 if layer.backward else 1)
+    source_positions = [position for position in (layer.source, layer.auxiliary) if position is not None]
+    state_positions = [position for position in (layer.state, layer.cell) if position is not None]
+    passes = _passes(node)
+
+    def by_step(source: Array) -> Array:
+        return (source.swapaxes(0, 1) if batch_major else source.reshape(steps, batch, -1))[order]
+
+    def run(inputs: tuple[Array, ...]) -> Array:
+        sources = [by_step(inputs[position]) for position in source_positions]
+        states = [inputs[position].reshape(batch, -1) for position in state_positions]
+        for _ in range(passes):
+            output = function(sources, states)[order]
+        return output.swapaxes(0, 1) if batch_major else output
+
+    return run
+
+
+@kernel("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", types=(*FLOAT, "hybrid", "int8"), refusal=_refusal)
+@kernel("BIDIRECTIONAL_SEQUENCE_LSTM", *RNNS, types=(*FLOAT, "hybrid"), refusal=_refusal)
+def _sequence(node: Node, context: Context) -> Function:
+    shapes = [output.shape for output in node.outputs]
+    if not node.output.size:
+        return lambda *inputs: tuple(np.empty(output.shape, output.dtype) for output in node.outputs)
+    layers = [_directed(node, layer, context) for layer in layers_of(node)]
+
+    def run(*inputs: Array) -> tuple[Array, ...]:
+        outputs = [layer(inputs) for layer in layers]
+        if len(outputs) > len(shapes):
+            outputs = [np.concatenate(outputs, axis=-1)]
+        return tuple(np.ascontiguousarray(output).reshape(shape) for output, shape in zip(outputs, shapes, strict=True))
+
+    return run

@@ -1,0 +1,76 @@
+"""SVDF: each filter turns the input into one feature, remembers its last few values, and weighs them over time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgert.backends.numpy.kernel import FLOAT, Function, kernel
+from edgert.backends.numpy.recurrent.float_layers import activation_of
+from edgert.backends.numpy.recurrent.products import (
+    float_product,
+    integer_product,
+    real_values,
+    rescaler,
+    scales_of,
+    stacked,
+)
+from edgert.backends.protocol import Context
+from planner.graph import Array, Node
+
+_FEATURE_WEIGHTS, _TIME_WEIGHTS, _BIAS, _STATE = 1, 2, 3, 4
+
+
+def _remember(state: Array, features: Array, memory: int) -> None:
+    """Moving the whole state by one place moves each filter's values, and frees its last place."""
+    flat = state.reshape(-1)
+    flat[:-1] = flat[1:]
+    flat[memory - 1 :: memory] = features.reshape(-1)
+
+
+def _float_svdf(node: Node, context: Context) -> Function:
+    features, activate = float_product(node, [_FEATURE_WEIGHTS], context), activation_of(node)
+    batch, units = node.output.shape
+    memory = node.input(_TIME_WEIGHTS).shape[1]
+    weights = real_values(node, [_TIME_WEIGHTS]).reshape(units, -1)
+    bias = stacked(node, [_BIAS], np.float32) if node.optional(_BIAS) else np.float32(0)
+
+    def run(source: Array, *operands: Array) -> Array:
+        state = operands[-1]
+        _remember(state, features(source), memory)
+        return activate(np.einsum("bum,um->bu", state.reshape(batch, *weights.shape), weights) + bias)
+
+    return run
+
+
+@np.errstate(all="ignore")
+def _integer_svdf(node: Node, context: Context) -> Function:
+    """The reference applies no activation here: it counts on the output's range to clamp."""
+    source_tensor, state_tensor, output = node.input(0), node.input(_STATE), node.output
+    batch, units = output.shape
+    memory = node.input(_TIME_WEIGHTS).shape[1]
+    state_scale, limits = np.float32(state_tensor.scale), np.iinfo(state_tensor.dtype)
+    state_zero = state_tensor.zero_point if state_tensor.type == "int8" else 0
+    source_zero = np.float32(source_tensor.zero_point)
+    to_state = np.float32(source_tensor.scale) * scales_of(node, [_FEATURE_WEIGHTS]) / state_scale
+    features = integer_product(node, [_FEATURE_WEIGHTS], context, to_state)
+
+    weights = stacked(node, [_TIME_WEIGHTS], np.int64).reshape(units, -1)
+    bias = (stacked(node, [_BIAS], np.int64) if node.optional(_BIAS) else 0) - state_zero * weights.sum(axis=1)
+    bound = int((np.abs(weights).sum(axis=1) * -limits.min + np.abs(bias)).max())
+    rescale = rescaler(state_scale * scales_of(node, [_TIME_WEIGHTS]) / np.float32(output.scale), bound)
+    output_zero = output.zero_point
+
+    def run(source: Array, *operands: Array) -> Array:
+        state = operands[-1]
+        newest = np.minimum(np.maximum(features(source.astype(np.float32) - source_zero), limits.min), limits.max)
+        # TFLite Micro, the one reference for 8-bit state, adds the zero point after the clamp and lets the sum wrap.
+        _remember(state, newest + state_zero, memory)
+        sums = np.einsum("bum,um->bu", state.reshape(batch, *weights.shape).astype(np.int64), weights) + bias
+        return np.minimum(np.maximum(rescale(sums) + output_zero, -128), 127).astype(np.int8)
+
+    return run
+
+
+@kernel("SVDF", types=(*FLOAT, "hybrid", "int8"))
+def _svdf(node: Node, context: Context) -> Function:
+    return (_float_svdf if node.input(0).type == "float32" else _integer_svdf)(node, context)

@@ -1,0 +1,91 @@
+"""Facts of the operators that choose among overlapping boxes."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from planner.graph import Node, Shape, describe
+from planner.ops.facts import Facts, define
+
+POSTPROCESS = "TFLite_Detection_PostProcess"
+
+
+class Detector(NamedTuple):
+    """The options of TFLite_Detection_PostProcess."""
+
+    detections: int
+    classes: int  # without the background, which is the scores' first column if they have one more
+    classes_per_detection: int
+    detections_per_class: int
+    regular: bool  # each class is suppressed by itself
+    score_threshold: float
+    iou_threshold: float
+    scales: tuple[float, ...]  # of y, x, height and width
+
+
+def detector_of(node: Node) -> Detector:
+    def number(name: str, default: int = 0) -> Any:
+        value = node.options.get(name, default)
+        node.require(isinstance(value, int | float) and abs(value) < 2**31, f"needs a number as its option {name}")
+        return value
+
+    return Detector(
+        int(number("max_detections")),
+        int(number("num_classes")),
+        int(number("max_classes_per_detection")),
+        int(number("detections_per_class", 100)),
+        bool(number("use_regular_nms")),
+        float(number("nms_score_threshold")),
+        float(number("nms_iou_threshold")),
+        tuple(float(number(f"{axis}_scale")) for axis in "yxhw"),
+    )
+
+
+def _check_detector_inputs(node: Node, classes: int) -> None:
+    boxes, scores, anchors = tensors = node.input(0), node.input(1), node.input(2)
+    found = ", ".join(describe(tensor.type, tensor.shape) for tensor in tensors)
+    node.require(
+        len(boxes.shape) == len(scores.shape) == 3
+        and boxes.shape[:2] == scores.shape[:2]
+        and boxes.shape[0] == 1
+        and boxes.shape[2] >= 4
+        and anchors.shape == (boxes.shape[1], 4),
+        f"needs boxes [1,n,4 or more], scores [1,n,classes] and anchors [n,4], not {found}",
+    )
+    node.require(
+        classes > 0 and scores.shape[2] - classes in (0, 1), f"has {classes} classes but {scores.shape[2]} scores a box"
+    )
+    for tensor in tensors:
+        usable = tensor.type == "float32" or (tensor.type == "uint8" and tensor.scale > 0)
+        node.require(usable, f"needs float32 or quantized uint8 inputs, not {found}")
+
+
+def _postprocess_shapes(node: Node) -> list[Shape]:
+    node.require(len(node.inputs) == 3 and len(node.outputs) == 4, "needs three inputs and four outputs")
+    node.require(all(output.type == "float32" for output in node.outputs), "needs float32 outputs")
+    detector = detector_of(node)
+    _check_detector_inputs(node, detector.classes)
+    node.require(detector.detections >= 0, f"has max_detections {detector.detections}")
+    node.require(detector.classes_per_detection > 0, "needs a positive max_classes_per_detection")
+    node.require(detector.detections_per_class > 0 or not detector.regular, "needs a positive detections_per_class")
+    node.require(0 < detector.iou_threshold <= 1, f"has nms_iou_threshold {detector.iou_threshold}, outside (0, 1]")
+    slots = detector.detections * detector.classes_per_detection
+    return [(1, slots, 4), (1, slots), (1, slots), (1,)]
+
+
+def _suppression_shapes(node: Node) -> list[Shape]:
+    soft = node.kind.endswith("V5")
+    inputs = ("float32", "float32", "int32") + ("float32",) * (3 if soft else 2)
+    outputs = ("int32", "float32", "int32") if soft else ("int32", "int32")
+    node.require(tuple(t and t.type for t in node.inputs) == inputs, f"needs inputs of {', '.join(inputs)}")
+    node.require(tuple(t.type for t in node.outputs) == outputs, f"needs outputs of {', '.join(outputs)}")
+    boxes, scores = node.input(0).shape, node.input(1).shape
+    node.require(len(scores) == 1 and boxes == (*scores, 4), f"needs boxes [n,4] and scores [n], not {boxes}, {scores}")
+    node.require(all(node.input(p).size == 1 for p in range(2, len(inputs))), "needs scalar limits and thresholds")
+    limit = int(node.value(2).item())
+    node.require(limit >= 0, f"is asked for {limit} boxes")
+    return [(limit,), (limit,), ()] if soft else [(limit,), ()]
+
+
+define(POSTPROCESS, facts=Facts(_postprocess_shapes))
+define("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", facts=Facts(_suppression_shapes))
