@@ -1,4 +1,4 @@
-"""Byte counts as people type and read them."""
+"""Byte counts: as people type them, as they read them, and rounded up."""
 
 from __future__ import annotations
 
@@ -13,14 +13,17 @@ _PREFIXES = "kmgt"
 _HINT = "Write bytes, or a number with a unit such as 512 KiB"
 
 
+def align(size: int, alignment: int) -> int:
+    """Rounds up to a multiple of `alignment`."""
+    return -(-size // alignment) * alignment
+
+
 def parse_size(value: object) -> int:
     """K and KiB are 1,024 bytes and kB is 1,000; likewise for M, G and T. A part of a byte is dropped."""
     if isinstance(value, str):
         size = _parse_text(value)
-    elif isinstance(value, float) and value.is_integer():
-        size = int(value)
-    elif isinstance(value, numbers.Integral) and not isinstance(value, bool):
-        size = int(value)
+    elif isinstance(value, numbers.Real) and not isinstance(value, bool) and value % 1 == 0:
+        size = int(value // 1)
     else:
         raise InputError(f"{quoted(value)} is not a size. {_HINT}")
     if not 0 <= size <= _LARGEST:

@@ -16,6 +16,7 @@ _FLOAT32 = np.dtype(np.float32)
 _INT64 = np.dtype(np.int64)
 _ZERO_POINTS = {"int4": (-8, 7), "int8": (-128, 127), "uint8": (0, 255), "int16": (-32768, 32767)}
 _ANY_ZERO_POINT = (-(2**31), 2**31 - 1)
+_PADDING = 16  # LiteRT tolerates a buffer that was padded for alignment
 _DETAILS = {2: "blockwise", 3: "multi-axis"}
 
 
@@ -42,7 +43,7 @@ class Buffers:
         dtype = storage_dtype(type_name)
         start, size = span
         needed = (count + 1) // 2 if type_name == "int4" else count * dtype.itemsize
-        if size != needed:
+        if not needed <= size < needed + _PADDING:
             raise ModelError(f"has {size:,} bytes of data, but its type and shape need {needed:,}")
         values = self._values.get((index, type_name))
         if values is None:
