@@ -31,6 +31,8 @@ class Requantization(NamedTuple):
 
 def requantization(node: Node, rounding: str) -> Requantization:
     """For a convolution, transposed or not, a FULLY_CONNECTED or a BATCH_MATMUL with quantized activations."""
+    if _only_litert_has(node):
+        rounding = "litert"
     real = _multipliers(node, rounding)
     mantissa, shift = quantize_multiplier(real)
     weights = node.input(1)
@@ -44,8 +46,17 @@ def requantization(node: Node, rounding: str) -> Requantization:
 def weight_zero_point(node: Node) -> int:
     """What the reference subtracts from each weight. Most of its signed kernels ignore the file's value."""
     source, weights, _ = operands_of(node)
-    applies = source.type == "uint8" or (source.type != "float32" and _is_per_tensor_product(node))
-    return weights.zero_point if applies else 0
+    if node.output.type in ("float32", "int32"):
+        return 0
+    return weights.zero_point if source.type == "uint8" or _is_per_tensor_product(node) else 0
+
+
+def _only_litert_has(node: Node) -> bool:
+    source, weights, _ = operands_of(node)
+    if node.kind == "BATCH_MATMUL":
+        return source.type != weights.type
+    per_channel_int4 = weights.type == "int4" and not _is_per_tensor_product(node)
+    return node.kind == "FULLY_CONNECTED" and (per_channel_int4 or weights.type == "int16")
 
 
 def _is_per_tensor_product(node: Node) -> bool:
@@ -74,6 +85,4 @@ def _has_wide_sums(node: Node, rounding: str) -> bool:
         return True
     if bias is not None:
         return bias.type == "int64"
-    if rounding == "tflite":
-        return node.kind != "FULLY_CONNECTED"
-    return node.options.get("quantized_bias_type") != "int32"
+    return rounding == "litert" and node.options.get("quantized_bias_type") != "int32"

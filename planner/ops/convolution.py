@@ -93,7 +93,7 @@ def _conv_shapes(node: Node) -> list[Shape]:
 
 
 def _depthwise_shapes(node: Node) -> list[Shape]:
-    """The multiplier follows from the shapes; the reference ignores the option."""
+    """The multiplier follows from the shapes, since old converters left the option wrong or unset."""
     check_counts(node, 2, 3)
     window = window_of(node)
     filters, _, _, channels = node.input(1).shape

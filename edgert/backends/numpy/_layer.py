@@ -10,8 +10,8 @@ from edgert.backends.numpy._finish import Finish, float_finish, quantized_finish
 from edgert.backends.protocol import Context
 from edgert.requantize import weight_zero_point
 from edgert.weights import Transform
-from planner.graph import Array, Node
-from planner.ops.convolution import is_hybrid
+from planner.graph import Array, Node, NotConstant
+from planner.ops.convolution import is_hybrid, operands_of
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -54,13 +54,12 @@ def widened(node: Node, dtype: np.dtype[Any]) -> Transform:
     return Transform(("widened", dtype.name, zero_point, signed), widen)
 
 
-def constant_bias(node: Node, context: Context, position: int = 2) -> Array | None:
-    """Also raises NotConstant for weights that arrive at run time, before anything is leased."""
-    node.value(1)
-    if node.optional(position) is None:
-        return None
-    node.value(position)
-    return context.weights.get(node.input(position), Transform("flat copy", np.ndarray.flatten))
+def constant_bias(node: Node, context: Context) -> Array | None:
+    """Raises NotConstant, before anything is leased, if the bias or the weights arrive at run time."""
+    _, weights, bias = operands_of(node)
+    if weights.data is None or (bias is not None and bias.data is None):
+        raise NotConstant
+    return None if bias is None else context.weights.get(bias, Transform("flat copy", np.ndarray.flatten))
 
 
 class Layer(NamedTuple):

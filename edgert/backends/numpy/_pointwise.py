@@ -91,7 +91,7 @@ def prepare_pointwise(node: Node, context: Context) -> RowFunction:
     def hybrid(vectors: Array, out: Array, scratch: Array) -> None:
         inputs = tile_of(len(vectors)).inputs.within(scratch)
         inputs[...] = vectors
-        grid = grid_of(inputs, (1,), asymmetric)
+        grid = grid_of(inputs, (1,), asymmetric, context.rounding)
         grid.quantize(inputs)
         sums = np.matmul(inputs, matrix, out.reshape(-1, channels))
         sums *= grid.scale * weight_scales(node)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,9 +38,10 @@ class Region(NamedTuple):
         return Region(shape, self.dtype, self.offset, tuple(step * self.dtype.itemsize for step in steps))
 
 
-def tallest_tile(one_row: int, two_rows: int, limit: int = TILE_BYTES) -> int:
-    """How many rows fit in `limit` bytes, given the scratch of the two shortest tiles."""
-    return 1 + max(limit - one_row, 0) // max(two_rows - one_row, 1)
+def tallest_tile(scratch_of: Callable[[int], int]) -> int:
+    """How many rows fit in a tile. Regions overlap, so a row's full price shows only in tall ones."""
+    per_row = (scratch_of(2048) - scratch_of(1024)) // 1024
+    return 1 + max(TILE_BYTES - scratch_of(1), 0) // max(per_row, 1)
 
 
 def image_tiles(output: Rows, start: int, stop: int, height: int, tallest: int) -> Iterator[tuple[int, int, Array]]:

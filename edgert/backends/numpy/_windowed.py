@@ -64,7 +64,7 @@ class _Geometry:
         self._output = node.output
         self.transposes = channels_first(node, "output_layout")
         self.is_one_step = self.transposes or is_hybrid(node)
-        self.tallest = min(tallest_tile(self.tile(1).size, self.tile(2).size), max(window.y.out_size, 1))
+        self.tallest = min(tallest_tile(lambda rows: self.tile(rows).size), max(window.y.out_size, 1))
 
     def tile(self, rows: int, repeat: int = 1) -> _Tile:
         shape = (rows * self.window.x.out_size // repeat, repeat * self.channels)
@@ -185,7 +185,7 @@ def prepare_windowed(node: Node, context: Context) -> RowFunction:
                 continue
             pixels = source.data.reshape(node.input(0).shape)[image]
             if hybrid and line == 0:
-                grid = grid_of(pixels, (0, 1, 2), asymmetric)
+                grid = grid_of(pixels, (0, 1, 2), asymmetric, context.rounding)
             compute(Rows(pixels.transpose(1, 2, 0) if planar else pixels), 0, line, rows, work.scratch, grid)
 
     return run

@@ -84,7 +84,7 @@ class _Geometry:
         self.stage = Stage(self.window)
         self._dtype = _reduction(node).dtype
         self._averages = node.kind != "MAX_POOL_2D"
-        self.tallest = min(tallest_tile(self.tile(1).spare.end, self.tile(2).spare.end), max(window.y.out_size, 1))
+        self.tallest = min(tallest_tile(lambda rows: self.tile(rows).spare.end), max(window.y.out_size, 1))
 
     def tile(self, rows: int) -> _Tile:
         _, y, x, pixel = self.window

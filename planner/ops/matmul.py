@@ -1,0 +1,134 @@
+"""Facts of BATCH_MATMUL and of the transposed and 3-D convolutions."""
+
+from __future__ import annotations
+
+import math
+import struct
+from typing import NamedTuple
+
+from planner.graph import Node, Shape
+from planner.ops.convolution import check_counts, check_operands, operands_of
+from planner.ops.facts import Facts, RowRule, define, first_input_rows
+from planner.ops.window import Axis, _axis
+
+# MediaPipe's custom operator: a transposed convolution that works out its own output shape.
+TRANSPOSE_BIAS = "Convolution2DTransposeBias"
+# Its options are a C struct that opens with the padding (1 for SAME, 2 for VALID) and the strides across and down.
+_TRANSPOSE_BIAS_OPTIONS = struct.Struct("<3i")
+
+# For each convolution, the order of its filter's axes that gives (*taps, input channels, output channels).
+FILTER_ORDER = {
+    "CONV_3D": (0, 1, 2, 3, 4),
+    "CONV_3D_TRANSPOSE": (0, 1, 2, 4, 3),
+    "TRANSPOSE_CONV": (1, 2, 3, 0),
+    TRANSPOSE_BIAS: (1, 2, 3, 0),
+}
+
+
+class Matrices(NamedTuple):
+    """A product of (*batch, rows, depth) and (*batch, depth, columns), once the operands are transposed."""
+
+    batch: Shape
+    rows: int
+    depth: int
+    columns: int
+
+
+def matrices_of(node: Node) -> Matrices:
+    left, right = node.input(0).shape, node.input(1).shape
+    node.require(min(len(left), len(right)) >= 2, f"needs operands of rank 2 or more, not {left} and {right}")
+    rows, depth = left[:-3:-1] if node.options.get("adj_x") else left[-2:]
+    right_depth, columns = right[:-3:-1] if node.options.get("adj_y") else right[-2:]
+    node.require(depth == right_depth, f"multiplies matrices of depths {depth} and {right_depth}")
+    rank = max(len(left), len(right))
+    pairs = list(zip(((1,) * rank + left)[-rank:-2], ((1,) * rank + right)[-rank:-2], strict=True))
+    node.require(all(a == b or 1 in (a, b) for a, b in pairs), f"cannot broadcast the batches of {left} and {right}")
+    return Matrices(tuple(b if a == 1 else a for a, b in pairs), rows, depth, columns)
+
+
+def _matmul_shapes(node: Node) -> list[Shape]:
+    check_counts(node, 2, 2)
+    batch, rows, _, columns = matrices_of(node)
+    check_operands(node, columns, ("int32",) if node.input(0).type == "int8" else ())
+    return [(*batch, rows, columns)]
+
+
+def _matmul_rows(node: Node) -> RowRule | None:
+    left, right = node.input(0).shape, node.input(1).shape
+    streams = len(left) >= 3 and len(right) == 2 and not node.options.get("adj_x")
+    return first_input_rows(node) if streams else None
+
+
+def _matmul_macs(node: Node) -> int:
+    return node.output.size * matrices_of(node).depth
+
+
+def _filter_shape(node: Node) -> Shape:
+    """As (*taps, input channels, output channels), checked against the input."""
+    source, weights, _ = operands_of(node)
+    order = FILTER_ORDER[node.kind]
+    rank = len(order)
+    node.require(len(source.shape) == rank == len(weights.shape), f"needs an input and a filter of rank {rank}")
+    shape = tuple(weights.shape[axis] for axis in order)
+    node.require(shape[-2] == source.shape[-1], f"has a filter of depth {shape[-2]} for {source.shape[-1]} channels")
+    node.require(min(shape) > 0, "has an empty filter")
+    return shape
+
+
+def axes_of(node: Node) -> list[Axis]:
+    """The spatial axes. A transposed convolution has those of the convolution from its output to its input."""
+    taps = _filter_shape(node)[:-2]
+    names = "dhw"[-len(taps) :]
+    sizes = operands_of(node).source.shape[1:-1]
+    if node.kind == "CONV_3D":
+        return [_axis(node, *axis, None) for axis in zip(names, sizes, taps, strict=True)]
+    if node.kind == TRANSPOSE_BIAS:
+        return _transpose_bias_axes(node, sizes, taps)
+    axes = [_axis(node, *axis, None) for axis in zip(names, _stated_shape(node)[1:-1], taps, strict=True)]
+    # The reference takes the padding from the output alone, and drops whatever then falls outside it.
+    return [axis._replace(out_size=size) for axis, size in zip(axes, sizes, strict=True)]
+
+
+def _stated_shape(node: Node) -> Shape:
+    stated, source = node.input(0), node.input(2)
+    rank = len(source.shape)
+    node.require(stated.type == "int32" and stated.shape == (rank,), f"needs its output shape as {rank} int32 values")
+    shape = tuple(node.value(0).tolist())
+    node.require(min(shape) >= 0, f"asks for an output of shape {shape}")
+    node.require(shape[0] == source.shape[0], f"asks for a batch of {shape[0]} from one of {source.shape[0]}")
+    channels = _filter_shape(node)[-1]
+    node.require(shape[-1] == channels, f"asks for {shape[-1]} channels from a filter of {channels}")
+    return shape
+
+
+def _transpose_bias_axes(node: Node, sizes: Shape, taps: Shape) -> list[Axis]:
+    options = node.op.custom_options or b""
+    node.require(len(options) >= _TRANSPOSE_BIAS_OPTIONS.size, "lacks its padding and strides")
+    padding, across, down = _TRANSPOSE_BIAS_OPTIONS.unpack_from(options)
+    node.require(padding in (1, 2), f"has the unknown padding {padding}")
+    node.require(min(across, down) > 0, f"has the strides {down} and {across}; each must be 1 or more")
+    node.require(min(sizes) > 0, "has an empty input")
+    axes = []
+    for size, kernel, stride in zip(sizes, taps, (down, across), strict=True):
+        cropped = max(kernel - 1 - (size - 1) % stride, 0) if padding == 1 else 0
+        axes.append(Axis((size - 1) * stride + kernel - cropped, size, kernel, stride, 1, cropped // 2))
+    return axes
+
+
+def _convolution_shapes(node: Node) -> list[Shape]:
+    least = 2 if node.kind in ("CONV_3D", TRANSPOSE_BIAS) else 3
+    check_counts(node, least, least + 1)
+    channels = _filter_shape(node)[-1]
+    check_operands(node, channels)
+    extents = (axis.out_size if node.kind == "CONV_3D" else axis.size for axis in axes_of(node))
+    return [(operands_of(node).source.shape[0], *extents, channels)]
+
+
+def _convolution_macs(node: Node) -> int:
+    source, weights, _ = operands_of(node)
+    pixels = node.output if node.kind == "CONV_3D" else source
+    return math.prod(pixels.shape[:-1]) * weights.size
+
+
+define("BATCH_MATMUL", facts=Facts(_matmul_shapes, _matmul_rows, macs=_matmul_macs))
+define(*FILTER_ORDER, facts=Facts(_convolution_shapes, macs=_convolution_macs))
