@@ -30,11 +30,15 @@ class Multiplier(NamedTuple):
         return multiply_quantized(values, self.mantissa, self.shift)
 
 
-def ratio(factors: Sequence[float], divisor: float, *, single: bool = False) -> Multiplier:
-    """The product of `factors` over `divisor`, worked out in float64 or, if `single`, in float32."""
-    real = np.float32 if single else np.float64
+def scale_product(scales: Sequence[float], rounding: str) -> Any:
+    """A numpy scalar in the peer's precision: tflite-runtime works scales out in float32, and LiteRT in float64."""
     with np.errstate(all="ignore"):
-        return Multiplier.of(float(np.prod(np.array(factors, real)) / real(divisor)))
+        return np.prod(np.array(scales, np.float32 if rounding == "tflite" else np.float64))
+
+
+def ratio(factors: Sequence[float], divisors: Sequence[float], rounding: str) -> Multiplier:
+    with np.errstate(all="ignore"):
+        return Multiplier.of(float(scale_product(factors, rounding) / scale_product(divisors, rounding)))
 
 
 class Sum(NamedTuple):
@@ -97,7 +101,7 @@ class Product(NamedTuple):
 
 def product_scaling(node: Node, rounding: str) -> Product:
     scales = (node.input(0).scale, node.input(1).scale)
-    return Product(ratio(scales, node.output.scale, single=rounding == "tflite"), *activation_range(node))
+    return Product(ratio(scales, [node.output.scale], rounding), *activation_range(node))
 
 
 class Slopes(NamedTuple):
@@ -108,8 +112,10 @@ class Slopes(NamedTuple):
 
 
 def prelu_scaling(node: Node, rounding: str) -> Slopes:
+    if node.output.type == "int16":
+        rounding = "litert"  # only LiteRT has it
     source, alpha, target = node.input(0).scale, node.input(1).scale, node.output.scale
-    return Slopes(ratio([source], target, single=True), ratio([source, alpha], target, single=True))
+    return Slopes(ratio([source], [target], rounding), ratio([source, alpha], [target], rounding))
 
 
 class Mean(NamedTuple):
@@ -125,7 +131,7 @@ class Mean(NamedTuple):
 def mean_scaling(node: Node, rounding: str) -> Mean:
     source = node.input(0)
     count = max(source.size // max(node.output.size, 1), 1)
-    output = ratio([source.scale], node.output.scale)
+    output = Multiplier.of(source.scale / node.output.scale)
     if node.kind == "MEAN":
         # The division by the count goes into the mantissa, which is not normalized again.
         extra = min(count.bit_length() - 1, 31 + output.shift)

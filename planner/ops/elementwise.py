@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from planner.graph import Node, Shape, Tensor
 from planner.ops.facts import Facts, RowRule, define, local_rows
+from planner.ops.parameters import require_counts, require_same_type, require_type
 
 _NARROW = ("int8", "uint8", "int16")
 
@@ -19,18 +18,12 @@ def is_quantized(tensor: Tensor) -> bool:
 
 
 def require_operands(node: Node, count: int) -> list[Tensor]:
-    found = (len(node.inputs), len(node.outputs))
-    node.require(found == (count, 1), f"needs {count} input(s) and one output, but has {found[0]} and {found[1]}")
+    require_counts(node, count)
     return [node.input(position) for position in range(count)]
 
 
-def require_one_type(node: Node, *tensors: Tensor) -> None:
-    types = [tensor.type for tensor in tensors]
-    node.require(len(set(types)) == 1, f"needs operands of one type, not {' and '.join(dict.fromkeys(types))}")
-
-
 def require_scales(node: Node, *tensors: Tensor, per_axis: bool = False) -> None:
-    """Each tensor has a positive scale and a zero point within its type, or with `per_axis` one for each slice."""
+    """Each tensor has one positive scale, or with `per_axis` one for each slice."""
     for tensor in tensors:
         what = f"its {tensor.type} {'output' if tensor is node.output else 'input'}"
         quantization = tensor.quantization
@@ -39,16 +32,12 @@ def require_scales(node: Node, *tensors: Tensor, per_axis: bool = False) -> None
         count = len(quantization.scales)
         if count == 1:
             node.require(per_axis or tensor.scale > 0, f"has a scale of zero for {what}")
-            low = high = tensor.zero_point
         else:
             shape, axis = node.input(0).shape, quantization.axis
             node.require(per_axis, f"needs one scale for {what}, not {count}")
             node.require(
                 0 <= axis < len(shape) and shape[axis] == count, f"has {count} scales on axis {axis} of {shape}"
             )
-            low, high = int(quantization.zero_points.min()), int(quantization.zero_points.max())
-        limits = np.iinfo(tensor.dtype)
-        node.require(limits.min <= low and high <= limits.max, f"has a zero point outside the range of {what}")
 
 
 def _broadcast(node: Node, tensors: Sequence[Tensor]) -> Shape:
@@ -76,7 +65,7 @@ def _uniform(count: int, scaled: Callable[[Tensor], bool]) -> Callable[[Node], l
     def shapes(node: Node) -> list[Shape]:
         inputs = require_operands(node, count)
         tensors = (*inputs, node.output)
-        require_one_type(node, *tensors)
+        require_same_type(node, *tensors)
         if any(map(scaled, tensors)):
             require_scales(node, *tensors)
         return [_broadcast(node, inputs)]
@@ -95,7 +84,7 @@ def _narrow(tensor: Tensor) -> bool:
 def _product(node: Node) -> list[Shape]:
     inputs = require_operands(node, 2)
     if inputs[0].type == "int16" and node.output.type in ("int8", "uint8"):
-        require_one_type(node, *inputs)
+        require_same_type(node, *inputs)
         require_scales(node, *inputs, node.output)
         return [_broadcast(node, inputs)]
     return _uniform(2, is_quantized)(node)
@@ -107,23 +96,28 @@ def _leaky_relu(node: Node) -> list[Shape]:
 
 
 def _prelu(node: Node) -> list[Shape]:
-    shapes = _uniform(2, _narrow)(node)
-    source, alpha = node.input(0).shape, node.input(1).shape
-    node.require(shapes[0] == source, f"has slopes of shape {alpha}, which do not fit an input of shape {source}")
-    return shapes
+    source, alpha = inputs = require_operands(node, 2)
+    require_same_type(node, source, node.output)
+    if (source.type, alpha.type) != ("int16", "int8"):
+        require_same_type(node, source, alpha)
+    if _narrow(source):
+        require_scales(node, source, alpha, node.output)
+    fits = _broadcast(node, inputs) == source.shape
+    node.require(fits, f"has slopes of shape {alpha.shape}, which do not fit an input of shape {source.shape}")
+    return [source.shape]
 
 
 def _add_n(node: Node) -> list[Shape]:
     inputs = require_operands(node, max(len(node.inputs), 1))
-    require_one_type(node, *inputs, node.output)
+    require_same_type(node, *inputs, node.output)
     node.require(len({tensor.shape for tensor in inputs}) == 1, "needs inputs of one shape")
     return [inputs[0].shape]
 
 
 def _comparison(node: Node) -> list[Shape]:
     inputs = require_operands(node, 2)
-    require_one_type(node, *inputs)
-    node.require(node.output.type == "bool", f"gives bool, not {node.output.type}")
+    require_same_type(node, *inputs)
+    require_type(node, node.output, "output", ("bool",))
     if all(map(is_quantized, inputs)):
         require_scales(node, *inputs)
     return [_broadcast(node, inputs)]
@@ -136,9 +130,11 @@ def selects_slices(node: Node) -> bool:
 
 def _select(node: Node) -> list[Shape]:
     condition, first, second = inputs = require_operands(node, 3)
-    node.require(condition.type == "bool", f"needs a bool condition, not {condition.type}")
-    require_one_type(node, first, second, node.output)
-    if node.kind == "SELECT_V2" or all(tensor.size == 1 for tensor in inputs):
+    require_type(node, condition, "condition", ("bool",))
+    require_same_type(node, first, second, node.output)
+    if all(tensor.size == 1 for tensor in (*inputs, node.output)):
+        return [node.output.shape]  # converters mix scalars with one-element arrays, and the reference lets them
+    if node.kind == "SELECT_V2":
         return [_broadcast(node, inputs)]
     node.require(first.shape == second.shape, f"chooses between the shapes {first.shape} and {second.shape}")
     node.require(
@@ -169,7 +165,7 @@ def _quantize(node: Node) -> list[Shape]:
 
 def _dequantize(node: Node) -> list[Shape]:
     (source,) = require_operands(node, 1)
-    node.require(node.output.type == "float32", f"gives float32, not {node.output.type}")
+    require_type(node, node.output, "output", ("float32",))
     if source.dtype.kind in "iu":
         require_scales(node, source, per_axis=True)
     return [source.shape]
@@ -195,8 +191,8 @@ _define("FLOOR_DIV", "FLOOR_MOD", "POW", "MAXIMUM", "MINIMUM", "ATAN2", shapes=_
 _define("BITWISE_XOR", "RIGHT_SHIFT", "LOGICAL_AND", "LOGICAL_OR", shapes=_uniform(2, _never))
 _define("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", shapes=_comparison)
 _define("SELECT", "SELECT_V2", shapes=_select, rows=_select_rows)
-_define("SIGN", "CEIL", "FLOOR", "ROUND", "SQUARE", "LOGICAL_NOT", shapes=_uniform(1, _never))
-_define("ABS", "NEG", shapes=_uniform(1, is_quantized))
+_define("NEG", "SIGN", "CEIL", "FLOOR", "ROUND", "SQUARE", "LOGICAL_NOT", shapes=_uniform(1, _never))
+_define("ABS", shapes=_uniform(1, is_quantized))
 _define("EXP", "LOG", "SQRT", "RSQRT", "SIN", "COS", shapes=_uniform(1, _narrow))
 _define("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", shapes=_uniform(1, _narrow))
 _define("ELU", "GELU", "HARD_SWISH", "LOGISTIC", "TANH", shapes=_uniform(1, _narrow))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from planner.graph import Node, Shape
-from planner.ops.elementwise import require_one_type, require_operands, require_scales
+from planner.ops.elementwise import require_operands, require_scales
 from planner.ops.facts import Facts, define, local_rows
+from planner.ops.parameters import require_same_type
 
 
 def _vectors(node: Node) -> list[Shape]:
@@ -14,7 +15,7 @@ def _vectors(node: Node) -> list[Shape]:
     node.require(source.shape, "needs an input of rank 1 or more")
     widens = node.kind == "SOFTMAX" and source.type in ("int8", "uint8") and target.type == "int16"
     if not widens:
-        require_one_type(node, source, target)
+        require_same_type(node, source, target)
     if source.type in ("int8", "uint8", "int16"):
         require_scales(node, source, target)
     return [source.shape]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from planner.graph import Node, Shape
-from planner.ops.elementwise import is_quantized, require_one_type, require_operands, require_scales
+from planner.ops.elementwise import is_quantized, require_operands, require_scales
 from planner.ops.facts import Facts, RowRule, define, first_input_rows, same_rows
+from planner.ops.parameters import checked_axis, require_same_type, require_type
 
 _ONE_AXIS = ("ARG_MAX", "ARG_MIN", "CUMSUM")
 
@@ -15,13 +16,13 @@ def reduced_axes(node: Node) -> tuple[int, ...]:
     if not given.size or (rank == 0 and node.kind not in _ONE_AXIS):
         return ()
     for axis in (int(given.min()), int(given.max())):
-        node.require(-rank <= axis < rank, f"works along axis {axis} of an input of rank {rank}")
+        checked_axis(node, axis, rank)
     return tuple(axis for axis in range(rank) if (given % rank == axis).any())
 
 
 def _check_operands(node: Node) -> None:
     axes = require_operands(node, 2)[1]
-    node.require(axes.type in ("int32", "int64"), f"needs int32 or int64 axes, not {axes.type}")
+    require_type(node, axes, "axes")
     if node.kind in _ONE_AXIS:
         node.require(axes.dynamic or axes.size == 1, f"needs one axis, not {axes.size}")
 
@@ -33,7 +34,7 @@ def _without(shape: Shape, axes: tuple[int, ...]) -> Shape:
 def _reduce(node: Node) -> list[Shape]:
     _check_operands(node)
     source, target = node.input(0), node.output
-    require_one_type(node, source, target)
+    require_same_type(node, source, target)
     if is_quantized(source) or is_quantized(target):
         require_scales(node, source, target)
     axes = reduced_axes(node)
@@ -44,7 +45,7 @@ def _reduce(node: Node) -> list[Shape]:
 
 def _position(node: Node) -> list[Shape]:
     _check_operands(node)
-    node.require(node.output.type in ("int32", "int64"), f"gives int32 or int64, not {node.output.type}")
+    require_type(node, node.output, "output")
     shape, axes = node.input(0).shape, reduced_axes(node)
     node.require(shape[axes[0]], f"searches the empty axis {axes[0]}")
     return [_without(shape, axes)]
@@ -52,7 +53,7 @@ def _position(node: Node) -> list[Shape]:
 
 def _cumsum(node: Node) -> list[Shape]:
     _check_operands(node)
-    require_one_type(node, node.input(0), node.output)
+    require_same_type(node, node.input(0), node.output)
     if node.input(1).data is not None:
         reduced_axes(node)
     return [node.input(0).shape]

@@ -20,7 +20,7 @@ from edgert.backends.numpy.transcendental import (
 )
 from edgert.backends.protocol import Context
 from edgert.fixedpoint import multiply_quantized, rounding_shift
-from edgert.scaling import Multiplier, softmax_scaling
+from edgert.scaling import Multiplier, scale_product, softmax_scaling
 from planner.capabilities import Needs
 from planner.graph import Array, Node
 
@@ -68,7 +68,7 @@ def _float_softmax(node: Node) -> Body:
 
     def body(out: Array, scratch: Array, x: Array) -> None:
         # float64, since numpy's float32 exp differs from CPU to CPU.
-        wide = np.ndarray(x.shape, np.float64, scratch)
+        wide: Array = np.ndarray(x.shape, np.float64, scratch)
         np.subtract(x, _largest(x), out=out)
         np.multiply(out, beta, out=wide)
         out[...] = np.exp(wide, out=wide)
@@ -84,8 +84,8 @@ def _byte_softmax(node: Node, rounding: str) -> Body:
     bits, lowest, span = limits.bits, limits.min, limits.max - limits.min
 
     def body(out: Array, scratch: Array, x: Array) -> None:
-        values = np.ndarray(x.shape, np.int64, scratch)
-        distances = np.ndarray(x.shape, np.intp, scratch, values.nbytes)
+        values: Array = np.ndarray(x.shape, np.int64, scratch)
+        distances: Array = np.ndarray(x.shape, np.intp, scratch, values.nbytes)
         distances[...] = x
         np.subtract(_largest(distances), distances, out=distances)
         totals = _total(terms.take(distances, out=values, mode="clip"))
@@ -116,11 +116,10 @@ def _int16_tables() -> tuple[Array, Array]:
     return exps, sample_int16(lambda x: 1 / (1 + x), (unit, -32768), (2 * unit, 0))
 
 
-def _int16_softmax(node: Node) -> Body:
+def _int16_softmax(node: Node, rounding: str) -> Body:
     exp_table, inverse_table = _int16_tables()
-    with np.errstate(over="ignore"):
-        scale = float(np.float32(node.input(0).scale) * np.float32(node.options["beta"]))
-    multiplier = Multiplier.of(scale / (10 / 65535))
+    scale = scale_product([node.input(0).scale, node.options["beta"]], rounding)
+    multiplier = Multiplier.of(float(scale) / (10 / 65535))
 
     def body(out: Array, scratch: Array, x: Array) -> None:
         differences = multiplier.apply(x.astype(np.int64) - _largest(x))
@@ -138,7 +137,9 @@ def _int16_softmax(node: Node) -> Body:
 def _softmax(node: Node, context: Context) -> RowFunction:
     if node.input(0).type in _BYTES:
         return _by_vectors(node, _byte_softmax(node, context.rounding))
-    return _by_vectors(node, _int16_softmax(node) if node.output.type == "int16" else _float_softmax(node))
+    if node.input(0).type == "int16":
+        return _by_vectors(node, _int16_softmax(node, context.rounding))
+    return _by_vectors(node, _float_softmax(node))
 
 
 def _float_log_softmax(out: Array, scratch: Array, x: Array) -> None:
@@ -194,15 +195,16 @@ def _l2_normalization(node: Node, context: Context) -> RowFunction:
 def _local_response(node: Node, context: Context) -> RowFunction:
     depth = node.output.shape[-1]
     radius = min(node.options["radius"], depth)
+    # The reference's window stops one short of `radius` channels above its centre.
     bias, alpha, beta = (node.options[name] for name in ("bias", "alpha", "beta"))
 
     def body(out: Array, scratch: Array, x: Array) -> None:
         # Sums over spans that double in length make up a window in few steps, and nothing is ever subtracted.
         spans = np.pad(np.square(x, dtype=np.float64), ((0, 0), (radius, radius)))
         window, covered = np.zeros(x.shape), 0
-        for bit in range((2 * radius + 1).bit_length()):
+        for bit in range((2 * radius).bit_length()):
             length = 1 << bit
-            if (2 * radius + 1) & length:
+            if (2 * radius) & length:
                 window += spans[:, covered : covered + depth]
                 covered += length
             spans = spans[:, :-length] + spans[:, length:]

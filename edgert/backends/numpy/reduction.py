@@ -30,7 +30,11 @@ def _count(node: Node) -> int:
 def _finisher(node: Node, rounding: str) -> Callable[[Array], Array]:
     """Maps the totals of a MEAN or SUM to its output."""
     target, count = node.output, _count(node)
+    if node.kind == "SUM" and target.type == "int16" and rounding == "tflite" and target.scale == node.input(0).scale:
+        return np.asarray  # tflite-runtime lets such a sum wrap
     if is_quantized(target):
+        # tflite-runtime's reference reads an int8 SUM's operands as uint8, which ruins any negative one. Its default
+        # kernels do not, so that is not followed.
         if not count:
             return np.zeros_like
         offset, output = mean_scaling(node, rounding)
@@ -47,7 +51,7 @@ def _finisher(node: Node, rounding: str) -> Callable[[Array], Array]:
 def _vectors(x: Array, axes: tuple[int, ...]) -> Array:
     """A matrix with one row for each output, which holds its elements in the order that the reference takes them."""
     kept = [axis for axis in range(x.ndim) if axis not in axes]
-    return x.transpose(*kept, *axes).reshape(math.prod(x.shape[axis] for axis in kept), -1 if x.size else 0)
+    return x.transpose(*kept, *axes).reshape([math.prod(x.shape[axis] for axis in part) for part in (kept, axes)])
 
 
 @kernel("SUM", types=_NUMBERS)
@@ -79,7 +83,7 @@ def _add_floats(totals: Array, terms: Array, scratch: Array) -> None:
     step = max(TILE // width, 1)
     for first in range(0, len(terms), step):
         tile = terms[first : first + step]
-        staged = np.ndarray((len(tile) + 1, width), np.float32, scratch)
+        staged: Array = np.ndarray((len(tile) + 1, width), np.float32, scratch)
         staged[0], staged[1:] = totals, tile
         if width > 1:
             np.add.reduce(staged, axis=0, out=totals)
@@ -97,7 +101,7 @@ def _image_mean(node: Node, context: Context) -> RowFunction:
 
     def run(work: Work) -> None:
         assert work.inputs[0]
-        totals = np.ndarray((width,), dtype, work.carry)
+        totals: Array = np.ndarray((width,), dtype, work.carry)
         if work.start == 0:
             totals.fill(0)
         for _, rows in work.inputs[0].runs(work.start, work.stop):

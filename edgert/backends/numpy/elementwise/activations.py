@@ -44,7 +44,7 @@ def _relu(node: Node, rounding: str) -> Body:
         return clamp
     steps = round_half_away(np.clip(bounds / np.float32(target.scale), -(2.0**20), 2.0**20))
     lowest, highest = np.clip(steps + target.zero_point, *type_range(target))
-    output = ratio([node.input(0).scale], target.scale, single=True)
+    output = ratio([node.input(0).scale], [target.scale], rounding)
     return quantized(node, output.apply, (int(lowest), int(highest)))
 
 
@@ -53,8 +53,8 @@ def _leaky_relu(node: Node, rounding: str) -> Body:
     alpha = node.options["alpha"]
     if node.output.type == "float32":
         return direct(lambda x: np.where(x > 0, x, x * np.float32(alpha)))
-    source, target, single = node.input(0).scale, node.output.scale, rounding == "tflite"
-    positive, negative = ratio([source], target, single=single), ratio([source, alpha], target, single=single)
+    source, target = node.input(0).scale, node.output.scale
+    positive, negative = ratio([source], [target], rounding), ratio([source, alpha], [target], rounding)
     return quantized(node, lambda x: np.where(x >= 0, positive.apply(x), negative.apply(x)))
 
 
@@ -85,7 +85,7 @@ def _approximate_gelu(x: Array) -> Array:
     return 0.5 * x * (1 + _tanh(inner))
 
 
-@elementwise("GELU", types=_TYPES, needs=table_needs)
+@elementwise("GELU", types=(*_TYPES, "float16"), needs=table_needs)
 def _either_gelu(node: Node, rounding: str) -> Body:
     return real_function(node, _approximate_gelu if node.options.get("approximate") else _gelu)
 
@@ -104,7 +104,8 @@ def _hard_swish(node: Node, rounding: str) -> Body:
     if node.output.type == "float32":
         return direct(lambda x: x * np.minimum(np.maximum(x + 3, 0), 6) / 6)
     fine = node.input(0).scale / 128
-    output, gate = ratio([fine], node.output.scale, single=True), ratio([fine], 3 / 32768, single=True)
+    # Here both peers divide in float32.
+    output, gate = (ratio([fine], [scale], "tflite") for scale in (node.output.scale, 3 / 32768))
 
     def formula(x: Array) -> Array:
         x = x << 7

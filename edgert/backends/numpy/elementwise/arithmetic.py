@@ -15,12 +15,13 @@ from edgert.backends.numpy.elementwise.bodies import (
     quantized,
     table_needs,
     to_integer,
+    type_range,
     ufunc,
     widened,
 )
 from edgert.backends.numpy.kernel import FLOAT, INDEX, QUANTIZED
 from edgert.backends.numpy.transcendental import bit_length, reciprocal
-from edgert.fixedpoint import activation_range, doubling_high_multiply, multiply_quantized, rounding_shift
+from edgert.fixedpoint import activation_range, doubling_high_multiply, rounding_shift
 from edgert.scaling import Multiplier, common_scale, product_scaling, ratio, sum_scaling
 from planner.graph import Array, Node
 from planner.ops.elementwise import is_quantized
@@ -30,9 +31,12 @@ _NUMBERS = (*FLOAT, *QUANTIZED, *INDEX)
 
 def _activated(node: Node, body: Body) -> Body:
     """Adds the fused activation to an operator that is not quantized."""
-    if node.options.get("fused_activation_function", "NONE") == "NONE" or node.output.dtype.kind == "c":
+    dtype = node.output.dtype
+    if dtype.kind == "c":
         return body
-    low, high = np.array(activation_range(node, replace(node.output, quantization=None)), node.output.dtype)
+    limits = np.array(activation_range(node, replace(node.output, quantization=None)), dtype)
+    # Even with no activation the reference clamps, so an infinity becomes the largest finite value.
+    low, high = np.nan_to_num(limits)
 
     def clamped(out: Array, scratch: Array, a: Array, b: Array) -> None:
         body(out, scratch, a, b)
@@ -79,14 +83,19 @@ def _quotient(node: Node, rounding: str) -> Body:
         body = ufunc(np.divide) if node.output.dtype.kind == "f" else direct(divide_toward_zero)
         return _dividing(node, _activated(node, body))
     divisor = node.input(1)
-    output = ratio([node.input(0).scale], float(np.float32(divisor.scale) * np.float32(node.output.scale)), single=True)
+    if divisor.type != "uint8":
+        rounding = "litert"  # only LiteRT has it
+    output = ratio([node.input(0).scale], [divisor.scale, node.output.scale], rounding)
 
     def formula(a: Array, b: Array) -> Array:
         a = np.where(b < 0, -a, a)
         inverse, power = reciprocal(np.maximum(np.abs(b), 1))
         headroom = 31 - bit_length(np.where(a < 0, ~a, a))
         quotient = doubling_high_multiply(a << headroom, inverse)
-        return multiply_quantized(quotient, output.mantissa, np.clip(output.shift - power - headroom, -62, 0))
+        scaled = doubling_high_multiply(quotient, output.mantissa)
+        shift = np.maximum(power + headroom - output.shift, 0)
+        # A small quotient makes the reference shift by 32 or more, of which x86 takes the low five bits.
+        return np.where(shift < 32, rounding_shift(scaled, shift & 31), (scaled >> (shift & 31)) + (scaled >= 0))
 
     return _dividing(node, quantized(node, formula, activation_range(node)), divisor.zero_point)
 
@@ -109,7 +118,10 @@ def _add_n(node: Node, rounding: str) -> Body:
 def _floor_div(node: Node, rounding: str) -> Body:
     if node.output.dtype.kind == "f":
         return direct(widened(lambda a, b: np.floor(a / b)))
-    return _dividing(node, ufunc(np.floor_divide))
+    if rounding == "tflite":
+        return _dividing(node, ufunc(np.floor_divide))
+    highest = type_range(node.output)[1]
+    return _dividing(node, direct(lambda a, b: np.minimum(a.astype(np.int64) // b, highest)))
 
 
 @elementwise("FLOOR_MOD", types=(*FLOAT, "int8", "int16", *INDEX))
@@ -131,6 +143,6 @@ def _extreme(node: Node, rounding: str) -> Body:
     return ufunc(np.maximum if node.kind == "MAXIMUM" else np.minimum)
 
 
-@elementwise("ATAN2", types=(*FLOAT, "float64"))
+@elementwise("ATAN2", types=(*FLOAT, "float16", "float64"))
 def _atan2(node: Node, rounding: str) -> Body:
     return direct(widened(np.arctan2))

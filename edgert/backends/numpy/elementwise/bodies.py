@@ -128,12 +128,12 @@ def quantized(node: Node, formula: Formula, limits: tuple[int, int] | None = Non
 
     # `take` would allocate for indices of any type but intp, and for any mode that can fail.
     def look_up(out: Array, scratch: Array, x: Array) -> None:
-        index = np.ndarray(out.shape, np.intp, scratch)
+        index: Array = np.ndarray(out.shape, np.intp, scratch)
         index[...] = x.view(unsigned)
         table.take(index, out=out, mode="clip")
 
     def look_up_pair(out: Array, scratch: Array, a: Array, b: Array) -> None:
-        index = np.ndarray(out.shape, np.intp, scratch)
+        index: Array = np.ndarray(out.shape, np.intp, scratch)
         index[...] = a.view(unsigned)
         index <<= 8
         index += b.view(unsigned)
@@ -173,11 +173,14 @@ def to_integer(values: Array, bits: int = 32) -> Array:
     return np.where(np.abs(values) < limit, values, -limit).astype(np.int64)
 
 
-def real_function(node: Node, function: Formula) -> Body:
-    """The body for a float32 function. On quantized tensors it is sampled as the reference samples it."""
+def real_function(node: Node, function: Formula, overflows: bool = False) -> Body:
+    """The body for a float32 function. On quantized tensors it is sampled as the reference samples it.
+
+    If it `overflows`, as in tflite-runtime, an 8-bit result that is past 32 bits becomes the lowest value.
+    """
     source, target = node.input(0), node.output
     if source.dtype.kind == "f":
-        return direct(function)
+        return direct(lambda x: function(x.astype(np.float32, copy=False)))
     scale, out_scale = np.float32(source.scale), np.float32(target.scale)
     if source.type == "int16":
         table = sample_int16(function, (scale, source.zero_point), (out_scale, target.zero_point))
@@ -185,6 +188,8 @@ def real_function(node: Node, function: Formula) -> Body:
 
     def formula(x: Array) -> Array:
         steps = function(x.astype(np.float32) * scale) * (np.float32(1) / out_scale)
+        if not overflows:
+            steps = np.clip(steps, -(2.0**30), 2.0**30)
         return to_integer(round_half_away(steps))
 
     return quantized(node, formula)

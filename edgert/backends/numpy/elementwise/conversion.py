@@ -18,7 +18,7 @@ from edgert.backends.numpy.elementwise.bodies import (
 from edgert.backends.numpy.kernel import ANY, FLOAT, QUANTIZED, RowFunction, kernel
 from edgert.backends.protocol import Context
 from edgert.fixedpoint import round_half_away
-from edgert.scaling import ratio
+from edgert.scaling import Multiplier
 from planner.capabilities import Needs
 from planner.graph import Array, Node, Tensor
 
@@ -47,7 +47,7 @@ def _quantize_needs(node: Node, rows: int) -> Needs:
 def _quantize(node: Node, context: Context) -> RowFunction:
     source, target = node.input(0), node.output
     if source.type != "float32":
-        return row_function(node, quantized(node, ratio([source.scale], target.scale).apply))
+        return row_function(node, quantized(node, Multiplier.of(source.scale / target.scale).apply))
     low, high = np.array(type_range(target), np.float32)
 
     def body(out: Array, scratch: Array, x: Array, scale: Array, zero_point: Array) -> None:
@@ -90,6 +90,13 @@ def _fake_quant(node: Node, rounding: str) -> Body:
     return direct(lambda x: round_half_away((np.clip(x, low, high) - low) * inverse) * scale + low)
 
 
+def _saturated(values: Array, target: Tensor) -> Array:
+    """LiteRT's conversion, which takes NaN to the highest value."""
+    low, high = type_range(target)
+    fits = values < high + 1.0
+    return np.where(fits, np.where(fits, np.maximum(values, low), 0).astype(target.dtype), target.dtype.type(high))
+
+
 def _cast_refusal(node: Node) -> str | None:
     return None if node.output.type in ANY and node.output.type != "int4" else f"it cannot give {node.output.type}"
 
@@ -98,6 +105,8 @@ def _cast_refusal(node: Node) -> str | None:
 def _cast(node: Node, rounding: str) -> Body:
     source, target = node.input(0).dtype, node.output.dtype
     if source.kind in "fc" and target.kind in "iu":
+        if rounding == "litert":
+            return direct(lambda x: _saturated(x.real.astype(np.float64), node.output))
         bits = 64 if target.itemsize == 8 or target == np.uint32 else 32
         return direct(lambda x: to_integer(x.real.astype(np.float64), bits))
     return direct(np.asarray if target.kind == "c" else np.real)

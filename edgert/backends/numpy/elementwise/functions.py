@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from edgert.backends.numpy.elementwise.bodies import (
@@ -11,6 +13,7 @@ from edgert.backends.numpy.elementwise.bodies import (
     quantized,
     real_function,
     table_needs,
+    to_integer,
     type_range,
     ufunc,
     widened,
@@ -18,7 +21,7 @@ from edgert.backends.numpy.elementwise.bodies import (
 from edgert.backends.numpy.kernel import FLOAT, INDEX
 from edgert.backends.numpy.transcendental import inverse_root
 from edgert.fixedpoint import multiply_quantized
-from edgert.scaling import ratio
+from edgert.scaling import Multiplier, ratio, scale_product
 from planner.graph import Array, Node
 from planner.ops.elementwise import is_quantized
 
@@ -42,18 +45,23 @@ def _square(node: Node, rounding: str) -> Body:
     return ufunc(np.square)
 
 
-@elementwise("ABS", "NEG", types=(*_SIGNED, *INDEX), needs=table_needs)
-def _change_sign(node: Node, rounding: str) -> Body:
-    function = np.absolute if node.kind == "ABS" else np.negative
+@elementwise("NEG", types=(*_SIGNED, *INDEX, "float16"))
+def _neg(node: Node, rounding: str) -> Body:
+    # The reference negates stored values, whatever their scale.
+    return ufunc(np.negative)
+
+
+@elementwise("ABS", types=(*_SIGNED, "int32"), needs=table_needs)
+def _abs(node: Node, rounding: str) -> Body:
     if not is_quantized(node.output):
-        return ufunc(function)
-    output = ratio([node.input(0).scale], node.output.scale, single=True)
-    return quantized(node, lambda x: output.apply(function(x)))
+        return ufunc(np.absolute)
+    output = ratio([node.input(0).scale], [node.output.scale], rounding)
+    return quantized(node, lambda x: output.apply(np.abs(x)))
 
 
-@elementwise(*_SMOOTH, types=_SIGNED, needs=table_needs)
+@elementwise(*_SMOOTH, types=(*_SIGNED, "float16"), needs=table_needs)
 def _smooth(node: Node, rounding: str) -> Body:
-    return real_function(node, widened(_SMOOTH[node.kind]))
+    return real_function(node, widened(_SMOOTH[node.kind]), overflows=rounding == "tflite")
 
 
 @elementwise("LOG", types=_SIGNED, needs=table_needs)
@@ -74,7 +82,10 @@ def _not_negative(node: Node, body: Body) -> Body:
 def _sqrt(node: Node, rounding: str) -> Body:
     if not is_quantized(node.output):
         return ufunc(np.sqrt)
-    return real_function(node, np.sqrt)
+    scale, out_scale = np.float32(node.input(0).scale), np.float32(node.output.scale)
+    # Alone among the quantized functions, it truncates.
+    body = quantized(node, lambda x: to_integer(np.sqrt(x.astype(np.float32) * scale) / out_scale))
+    return _not_negative(node, body)
 
 
 @elementwise("RSQRT", types=_SIGNED, needs=table_needs)
@@ -85,7 +96,8 @@ def _rsqrt(node: Node, rounding: str) -> Body:
     if target.type == "int16":
         highest = np.float32(32767) * np.float32(target.scale)
         return _not_negative(node, real_function(node, lambda x: np.where(x > 0, 1 / np.sqrt(x), highest)))
-    output = ratio([1], float(np.sqrt(np.float32(source.scale)) * np.float32(target.scale)))
+    unit = scale_product([math.sqrt(source.scale), target.scale], rounding)
+    output = Multiplier.of(float(1 / np.float64(unit)))
 
     def formula(x: Array) -> Array:
         mantissa, shift = inverse_root(np.maximum(x, 0))

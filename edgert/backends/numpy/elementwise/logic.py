@@ -30,7 +30,9 @@ _BITS = (*QUANTIZED, "uint16", "int32", "uint32")
 @elementwise(*_COMPARISONS, types=_VALUES, needs=table_needs)
 def _compare(node: Node, rounding: str) -> Body:
     compare, left, right = _COMPARISONS[node.kind], node.input(0), node.input(1)
-    if not (is_quantized(left) and is_quantized(right)) or left.type == "int16":
+    # Only LiteRT's tests for equality mind the scales of 16-bit tensors, and only LiteRT has NOT_EQUAL for them.
+    stored = left.type == "int16" and node.kind != "NOT_EQUAL" and (node.kind, rounding) != ("EQUAL", "litert")
+    if stored or not (is_quantized(left) and is_quantized(right)):
         return ufunc(compare)
     # The reference compares real values rounded to 1/256, so with a small scale neighbours can be equal.
     first, second = Multiplier.of(left.scale), Multiplier.of(right.scale)
@@ -53,6 +55,6 @@ def _right_shift(node: Node, rounding: str) -> Body:
     return direct(lambda a, b: a >> np.clip(b, 0, widest))
 
 
-@elementwise("SELECT", "SELECT_V2", types=(*_VALUES, "uint32"), typed=1)
+@elementwise("SELECT", "SELECT_V2", types=(*_VALUES, "uint32", "float64"), typed=1)
 def _select(node: Node, rounding: str) -> Body:
     return direct(np.where)
