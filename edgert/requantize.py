@@ -68,7 +68,10 @@ def _multipliers(node: Node, rounding: str) -> Array:
     source, weights, _ = operands_of(node)
     assert weights.quantization is not None
     product = weights.quantization.scales.astype(np.float64) * source.scale
-    if rounding == "tflite" and (source.type == "uint8" or _is_per_tensor_product(node)):
+    if node.kind == "BATCH_MATMUL" and not _is_per_tensor_product(node):
+        # Both references read only the per-tensor scale, which is then zero: every output is the zero point.
+        product = np.zeros(1)
+    elif rounding == "tflite" and (source.type == "uint8" or _is_per_tensor_product(node)):
         # Where it keeps one multiplier for the whole tensor, tflite-runtime multiplies the scales in float32.
         with np.errstate(over="ignore"):
             product = product.astype(np.float32).astype(np.float64)

@@ -153,17 +153,18 @@ def test_sums_around_every_step_of_the_output(seed):
     compare(_model("CONV_2D", operands, padding="SAME", **UNIT_STRIDES), [sweep])
 
 
-def test_tflite_runtime_alone_multiplies_uint8_scales_in_float32():
+@pytest.mark.parametrize("kind", ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"])
+def test_tflite_runtime_alone_multiplies_uint8_scales_in_float32(kind):
     # The product of the scales is 1 + 2**-11 + 2**-24, which float32 rounds down; the step lies between the two.
     scale = 1 + 2.0**-12
     first = round(200.5 * 2**20 / scale**2) - 128
     operands = (
         tensor((1, 16, 16, 1), "uint8", scale),
-        constant(np.ones((1, 1, 1, 1)), "uint8", scale),
+        constant(np.ones((1, 1) if kind == "FULLY_CONNECTED" else (1, 1, 1, 1)), "uint8", scale),
         constant([first], "int32", scale**2),
         tensor((), "uint8", 2.0**20),
     )
-    model = _model("CONV_2D", operands, padding="SAME", **UNIT_STRIDES)
+    model = _model(kind, operands, **({} if kind == "FULLY_CONNECTED" else {"padding": "SAME", **UNIT_STRIDES}))
     sweep = [np.arange(256, dtype=np.uint8).reshape(1, 16, 16, 1)]
     expected = references(model, [sweep])
     assert not np.array_equal(expected["tflite"], expected["litert"])

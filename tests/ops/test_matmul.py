@@ -106,6 +106,12 @@ def test_transposed_batches_times_one_matrix(flavour, asymmetric):
     compare_with_litert(single("BATCH_MATMUL", [source, weights], output, **options))
 
 
+@pytest.mark.parametrize("flavour", ["int8", "int16"])
+def test_a_quantized_product_with_scales_per_channel_is_as_blank_as_the_references(flavour):
+    source, weights, _, output = weighted_operands(np.random.default_rng(0), flavour, (4, 20), (20, 7), 1)
+    compare(single("BATCH_MATMUL", [source, weights], output))
+
+
 @pytest.mark.parametrize("flavour", ["float32", "int8"])
 def test_transpose_conv_with_shape_and_weights_at_run_time(flavour):
     rng = np.random.default_rng(0)
