@@ -1,0 +1,154 @@
+"""How an operator becomes calls of C kernels. Each family's module lists its own in `LOWERINGS`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+
+from edgert.weights import Lease, Transform
+from planner.capabilities import Needs
+from planner.graph import Array, Node, Tensor
+from planner.ops.window import Window
+
+# Loaded in this order until one takes the operator, so the commonest come first.
+FAMILIES = (
+    "convolution",
+    "pooling",
+    "addition",
+    "tables",
+    "softmax",
+)
+
+BYTES = ("int8", "uint8")
+_PACK_ALIGNMENT = 64
+
+
+class Call(NamedTuple):
+    """One C operator. Its operands are the node's `inputs`, constant or not, and then its `outputs`: four at most."""
+
+    kernel: str  # its name in csrc/kernels.c
+    params: Sequence[int]  # each fits int32
+    inputs: tuple[int, ...] = (0,)
+    outputs: tuple[int, ...] = (0,)
+    constants: tuple[Array | None, ...] = ()  # six at most, contiguous
+    # The time that the whole operator takes, in multiply-accumulates of a dense convolution. It decides how many
+    # threads share a step; 0 is for kernels that ignore `part` and `parts`.
+    work: int = 0
+    label: str = ""  # for profiles, if the kernel's name says too little
+
+
+class Target(NamedTuple):
+    """What a lowering may use."""
+
+    isa: str
+    rounding: str
+    weights: Lease
+
+    def packed(self, kernel: str, params: Sequence[int], weights: Tensor, *others: Array | None) -> Array:
+        """What the kernel's C `pack` makes of `weights` and `others`, shared by all who ask for the same."""
+        from edgert.backends.native._core import pack
+
+        numbers = np.array(params, np.int32)
+        extras = tuple(None if other is None else plain(other) for other in others)
+
+        def apply(data: Array) -> Array:
+            arguments = (kernel, self.isa, numbers, (plain(data), *extras))
+            size = pack(*arguments, None)
+            block = np.zeros(size + _PACK_ALIGNMENT, np.uint8)
+            start = -block.ctypes.data % _PACK_ALIGNMENT
+            out = block[start : start + size]
+            pack(*arguments, out)
+            return out
+
+        contents = (None if extra is None else extra.tobytes() for extra in extras)
+        return self.weights.get(weights, Transform(("native", kernel, self.isa, numbers.tobytes(), *contents), apply))
+
+
+def _accept(node: Node) -> str | None:
+    return None
+
+
+def _always(node: Node) -> bool:
+    return True
+
+
+def _nothing(node: Node, rows: int) -> Needs:
+    return Needs()
+
+
+class Lowering(NamedTuple):
+    """Only `lower` may use the compiled module, and only it may depend on the instruction set."""
+
+    kinds: tuple[str, ...]
+    types: tuple[str, ...]  # of input `typed`
+    # The calls run one after another for each step. It is not asked about an operator with empty outputs.
+    lower: Callable[[Node, Target], Sequence[Call]]
+    refusal: Callable[[Node], str | None] = _accept
+    needs: Callable[[Node, int], Needs] = _nothing
+    # Whether the calls follow the operator's `RowRule`. If not, or if it has none, the only step is (0, 1).
+    streams: Callable[[Node], bool] = _always
+    typed: int = 0
+
+
+def lowerings() -> Iterator[Lowering]:
+    for family in FAMILIES:
+        yield from import_module(f"edgert.backends.native.{family}").LOWERINGS
+
+
+def find_lowering(node: Node) -> Lowering | str:
+    """The first lowering that takes the operator, or the reason why none does."""
+    reason, types = None, []
+    for lowering in lowerings():
+        if node.kind not in lowering.kinds:
+            continue
+        typed = node.optional(lowering.typed)
+        if typed is None or typed.type in lowering.types:
+            reason = lowering.refusal(node)
+            if reason is None:
+                return lowering
+        else:
+            types.extend(lowering.types)
+            found = typed.type
+    if reason is None and types:
+        return f"it takes {', '.join(dict.fromkeys(types))}, not {found}"
+    return reason or "there is no kernel for it"
+
+
+def plain(array: Array) -> Array:
+    """The array as C can read it; a constant in a model's file may be misaligned."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def window_params(window: Window) -> tuple[int, ...]:
+    """The C `ert_window`."""
+    return (*window.y, *window.x, window.channels)
+
+
+def window_refusal(window: Window) -> str | None:
+    """Keeps every position that a window reaches, padding included, within 32 bits."""
+    for axis in (window.y, window.x):
+        if axis.before + axis.out_size * axis.stride + axis.span >= 2**30:
+            return "its window reaches too far past its input"
+    return None
+
+
+def flip_of(tensor: Tensor) -> int:
+    """What C XORs a stored byte with to get an int8 value; as a number, also how far that lowers it."""
+    return 0x80 if tensor.type == "uint8" else 0
+
+
+def quantization_params(output: Tensor, low: int, high: int, input_zero: int = 0, weight_zero: int = 0) -> list[int]:
+    """The C `ert_quantization`, from stored values."""
+    flip = flip_of(output)
+    return [flip, *(value - flip for value in (input_zero, weight_zero, output.zero_point, low, high))]
+
+
+def zero_point_refusal(*tensors: Tensor) -> str | None:
+    for tensor in tensors:
+        if not -128 <= tensor.zero_point - flip_of(tensor) <= 127:
+            return f"the zero point {tensor.zero_point} is outside {tensor.type}"
+    return None

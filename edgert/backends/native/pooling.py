@@ -1,0 +1,3 @@
+"""Lowerings of the pooling family."""
+
+LOWERINGS = ()

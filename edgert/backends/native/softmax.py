@@ -1,0 +1,3 @@
+"""Lowerings of the softmax family."""
+
+LOWERINGS = ()

@@ -1,0 +1,3 @@
+"""Lowerings of the tables family."""
+
+LOWERINGS = ()

@@ -1,0 +1,91 @@
+"""Compiles the native backend in place, or for another machine, with cached objects and warnings as errors."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import os
+import re
+import shlex
+import subprocess
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PACKAGE = ROOT / "edgert/backends/native"
+CACHE = ROOT / "build/native"
+
+# setup.py compiles with the same flags, less the warnings.
+FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fvisibility=hidden", "-fPIC", "-DPy_LIMITED_API=0x030B0000"]
+WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+
+
+def with_headers(source: Path) -> list[Path]:
+    """A file and every file of ours that it includes, however indirectly."""
+    found = [source]
+    for path in found:
+        for name in re.findall(r'^\s*#\s*include "(.+)"', path.read_text(), re.MULTILINE):
+            header = (path.parent / name).resolve()
+            if header.exists() and header not in found:
+                found.append(header)
+    return found
+
+
+def produce(command: list[str], output: Path) -> None:
+    """Replaces `output` in one move, since a running process may have the old one mapped."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    partial = output.with_name(f".{os.getpid()}.{output.name}")
+    try:
+        subprocess.run([*command, "-o", str(partial)], check=True)
+        partial.replace(output)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def compile_source(command: list[str], source: Path) -> Path:
+    digest = hashlib.sha256(shlex.join(command).encode())
+    for path in with_headers(source):
+        digest.update(path.read_bytes())
+    output = CACHE / f"{source.stem}-{digest.hexdigest()[:16]}.o"
+    if not output.exists():
+        produce([*command, "-c", str(source)], output)
+    return output
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cc", default=os.environ.get("CC", "cc"), help="the compiler, with any flags of its own")
+    parser.add_argument("--include", action="append", help="a folder of the target Python's headers; may be repeated")
+    parser.add_argument("--sanitize", metavar="LIST", help="for example address,undefined")
+    parser.add_argument("--strip", action="store_true", help="leave out the symbols")
+    parser.add_argument("-o", "--output", type=Path, default=PACKAGE / "_core.abi3.so")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    compiler = shlex.split(arguments.cc)
+    if arguments.sanitize:
+        compiler += [f"-fsanitize={arguments.sanitize}", "-fno-sanitize-recover=all", "-fno-omit-frame-pointer", "-g1"]
+    command = [*compiler, *FLAGS, *WARNINGS]
+    for folder in arguments.include or [sysconfig.get_path("include")]:
+        command += ["-isystem", folder]
+    sources = sorted((PACKAGE / "csrc").rglob("*.c"))
+    try:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            objects = list(pool.map(lambda source: str(compile_source(command, source)), sources))
+        strip = ["-s"] if arguments.strip else []
+        produce([*compiler, "-shared", "-pthread", *strip, *objects, "-lm"], arguments.output)
+    except subprocess.CalledProcessError:
+        print("build_native: the compiler failed; its messages are above", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"build_native: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
