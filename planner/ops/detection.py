@@ -6,8 +6,12 @@ from typing import Any, NamedTuple
 
 from planner.graph import Node, Shape, describe
 from planner.ops.facts import Facts, define
+from planner.ops.parameters import require_counts
 
 POSTPROCESS = "TFLite_Detection_PostProcess"
+
+_MOST_BOXES = 2**20
+_MOST_COMPARISONS = 2**33
 
 
 class Detector(NamedTuple):
@@ -41,6 +45,16 @@ def detector_of(node: Node) -> Detector:
     )
 
 
+def _check_work(node: Node, boxes: int, classes: int, wanted: int) -> None:
+    """Each candidate may be compared with each that was chosen."""
+    node.require(boxes <= _MOST_BOXES, f"has {boxes} boxes; the limit is {_MOST_BOXES}")
+    comparisons = boxes * classes * min(wanted, boxes * classes)
+    node.require(
+        comparisons <= _MOST_COMPARISONS,
+        f"may compare {comparisons} pairs of boxes, and the limit is {_MOST_COMPARISONS}; ask for fewer detections",
+    )
+
+
 def _check_detector_inputs(node: Node, classes: int) -> None:
     boxes, scores, anchors = tensors = node.input(0), node.input(1), node.input(2)
     found = ", ".join(describe(tensor.type, tensor.shape) for tensor in tensors)
@@ -61,7 +75,7 @@ def _check_detector_inputs(node: Node, classes: int) -> None:
 
 
 def _postprocess_shapes(node: Node) -> list[Shape]:
-    node.require(len(node.inputs) == 3 and len(node.outputs) == 4, "needs three inputs and four outputs")
+    require_counts(node, 3, outputs=4)
     node.require(all(output.type == "float32" for output in node.outputs), "needs float32 outputs")
     detector = detector_of(node)
     _check_detector_inputs(node, detector.classes)
@@ -69,6 +83,7 @@ def _postprocess_shapes(node: Node) -> list[Shape]:
     node.require(detector.classes_per_detection > 0, "needs a positive max_classes_per_detection")
     node.require(detector.detections_per_class > 0 or not detector.regular, "needs a positive detections_per_class")
     node.require(0 < detector.iou_threshold <= 1, f"has nms_iou_threshold {detector.iou_threshold}, outside (0, 1]")
+    _check_work(node, node.input(0).shape[1], detector.classes if detector.regular else 1, detector.detections)
     slots = detector.detections * detector.classes_per_detection
     return [(1, slots, 4), (1, slots), (1, slots), (1,)]
 
@@ -84,6 +99,7 @@ def _suppression_shapes(node: Node) -> list[Shape]:
     node.require(all(node.input(p).size == 1 for p in range(2, len(inputs))), "needs scalar limits and thresholds")
     limit = int(node.value(2).item())
     node.require(limit >= 0, f"is asked for {limit} boxes")
+    _check_work(node, scores[0], 1, limit)
     return [(limit,), (limit,), ()] if soft else [(limit,), ()]
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from planner.graph import Node, Shape, Tensor, describe
 from planner.ops.facts import Facts, define
+from planner.ops.parameters import require_counts
 
 LSTMS = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM")
 RNNS = ("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN")
@@ -185,8 +186,7 @@ def _check_integer_lstm(node: Node, layer: Layer) -> None:
 
 
 def _check_operands(node: Node, inputs: Sequence[int], outputs: int, rank: int) -> Tensor:
-    node.require(len(node.inputs) in inputs, f"has {len(node.inputs)} inputs, not {' or '.join(map(str, inputs))}")
-    node.require(len(node.outputs) == outputs, f"has {len(node.outputs)} outputs, not {outputs}")
+    require_counts(node, *inputs, outputs=outputs)
     source = node.input(0)
     node.require(len(source.shape) == rank, f"needs an input of rank {rank}, not {len(source.shape)}")
     node.require(node.output.type == source.type, f"turns {source.type} into {node.output.type}")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from planner.graph import Node, NotConstant, Shape
+from planner.ops import stablehlo, unpooling  # noqa: F401 - these small families load with this one
 from planner.ops.facts import Facts, RowRule, define, first_input_rows, local_rows
+from planner.ops.parameters import require_counts
 
 _PART_TYPES = {"complex64": "float32", "complex128": "float64"}
 
@@ -19,7 +21,7 @@ def is_one_dimensional(node: Node) -> bool:
 
 
 def _fft_shapes(node: Node) -> list[Shape]:
-    node.require(len(node.inputs) == 2 and len(node.outputs) == 1, "needs two inputs and one output")
+    require_counts(node, 2)
     signal, lengths = node.input(0), node.input(1)
     node.require(len(signal.shape) >= 2, f"needs an input of rank 2 or more, not {len(signal.shape)}")
     node.require(lengths.type == "int32" and lengths.shape == (2,), "needs its lengths as two int32 values")
@@ -41,7 +43,7 @@ def _fft_rows(node: Node) -> RowRule | None:
 
 
 def _part_shapes(node: Node) -> list[Shape]:
-    node.require(len(node.inputs) == len(node.outputs) == 1, "needs one input and one output")
+    require_counts(node, 1)
     source = node.input(0)
     node.require(
         _PART_TYPES.get(source.type) == node.output.type,

@@ -100,6 +100,21 @@ def integer_lstm_case(seed):
     return lstm_case(seed, "int8", integer=True)
 
 
+def int16_lstm_case(seed):
+    rng = np.random.default_rng(seed)
+    steps, batch, depth, cells = sizes(rng)
+    time_major = coin(rng)
+    leading = [steps, batch] if time_major else [batch, steps]
+    operands = [weights(rng, [cells, size], "int8") for size in [depth] * 4 + [cells] * 4] + [None] * 3
+    operands += [constant(rng.integers(-(10**6), 10**6, cells), "int64", 1e-7) for _ in range(4)] + [None] * 2
+    state = tensor([batch, cells], "int16", rng.uniform(2e-5, 4e-5), variable=True)
+    cell = tensor([batch, cells], "int16", 2.0 ** rng.integers(-15, -8), variable=True)
+    inputs = [tensor([*leading, depth], "int16", rng.choice([1e-4, 1e-3])), *operands, state, cell, *[None] * 4]
+    output = tensor([*leading, cells], "int16", state.scale)
+    options = {"fused_activation_function": "TANH", "time_major": time_major, "cell_clip": clips(rng)["cell_clip"]}
+    return single("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, output, **options)
+
+
 def bidirectional_case(seed, type="float32"):
     """LSTMs and RNNs, with no second source, one for both directions, or one for the backward direction."""
     rng = np.random.default_rng(seed)
@@ -175,17 +190,11 @@ def compare_runs(model, seed, count=6):
     """The second run is silent, which is a special case for hybrid operators."""
     runs = runs_for(model, count, seed)
     runs[1] = [np.zeros_like(array) for array in runs[1]]
-    graph = read_model(model).graphs[0]
-    if graph.tensors[graph.inputs[0]].type == "float32" and any(tensor.scale for tensor in graph.tensors):
-        # Sooner or later the last bit of a tanh moves a hybrid state by one of its 8-bit steps, between the peers too.
-        compare(model, *runs[:2])
-        compare(model, *runs, tolerance=1 / 127)
-    else:
-        compare(model, *runs)
+    compare(model, *runs)
 
 
 def compare_with_micro(model, runs):
-    """TFLite Micro is the only peer with 8-bit SVDF state."""
+    """TFLite Micro is the only peer with 8-bit SVDF state, or with int16 activations in an LSTM."""
     runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
     interpreter = runtime.Interpreter.from_bytes(model, arena_size=1 << 20)
     outputs = read_model(model).graphs[0].outputs
@@ -224,6 +233,12 @@ def test_integer_svdf(seed):
 def test_svdf_with_8_bit_state(seed):
     model = svdf_case(seed, "int8", "int8")
     compare_with_micro(model, runs_for(model, 8, seed))
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_int16_lstm(seed):
+    model = int16_lstm_case(seed)
+    compare_with_micro(model, runs_for(model, 6, seed))
 
 
 def with_every_layer(name):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgert.backends.numpy.recurrent.products import Map, float_product, real_values, stacked
+from edgert.backends.numpy.recurrent.products import Map, clamp, float_product, real_values, stacked
 from edgert.backends.protocol import Context
 from edgert.fixedpoint import activation_range
 from planner.graph import Array, Node
@@ -16,16 +16,9 @@ _ONE = np.ones((), np.float32)
 _VARIANCE_FLOOR = np.float32(1e-8)
 
 
-def _clamp(low: float, high: float) -> Map:
-    if (low, high) == (-np.inf, np.inf):
-        return lambda values: values
-    lowest, highest = np.array(low, np.float32), np.array(high, np.float32)
-    return lambda values: np.minimum(np.maximum(values, lowest), highest)
-
-
 def _clip(node: Node, option: str) -> Map:
     limit = node.options[option] or np.inf
-    return _clamp(-limit, limit)
+    return clamp(-limit, limit, np.float32)
 
 
 def activation_of(node: Node) -> Map:
@@ -35,7 +28,7 @@ def activation_of(node: Node) -> Map:
         return np.tanh
     if name == "SIGN_BIT":
         return lambda values: np.signbit(values).astype(np.float32)
-    return _clamp(*activation_range(node))
+    return clamp(*activation_range(node), np.float32)
 
 
 def _drive(node: Node, layer: Layer, context: Context) -> Callable[[list[Array]], Array]:

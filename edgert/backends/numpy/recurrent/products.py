@@ -16,6 +16,14 @@ from planner.graph import Array, Node
 Map = Callable[[Array], Array]
 
 
+def clamp(low: float, high: float, dtype: Any) -> Map:
+    """Several times as fast as `np.clip` on the short vectors of one step."""
+    if (low, high) == (-np.inf, np.inf):
+        return lambda values: values
+    lowest, highest = np.array(low, dtype), np.array(high, dtype)
+    return lambda values: np.minimum(np.maximum(values, lowest), highest)
+
+
 def signed(values: Array) -> Array:
     """Early hybrid models label their int8 weights as uint8."""
     return values.view(np.int8) if values.dtype == np.uint8 else values
@@ -39,12 +47,13 @@ def real_values(node: Node, positions: Sequence[int]) -> Array:
     return values
 
 
-def _product(node: Node, positions: Sequence[int], context: Context) -> Map:
-    """Maps (..., depth) to (..., gates, cells). With 8-bit weights and values up to 255 the sums are exact."""
+def joined_product(node: Node, positions: Sequence[int], context: Context) -> Map:
+    """Maps (..., depth) to (..., gates, cells). With 8-bit weights and whole values the sums are exact."""
     matrices = [signed(node.value(position)) for position in positions]
     cells, depth = matrices[0].shape
-    dtype = np.float32 if matrices[0].dtype.kind == "f" or depth * 128 * 255 < 2**24 else np.float64
-    key = ("gates", *(identity(node.input(position)) for position in positions[1:]))
+    largest = 2**16 if node.input(0).type == "int16" else 255
+    dtype = np.float32 if matrices[0].dtype.kind == "f" or depth * 128 * largest < 2**24 else np.float64
+    key = ("gates", dtype, *(identity(node.input(position)) for position in positions[1:]))
     join = Transform(key, lambda _: np.concatenate(matrices, dtype=dtype).T)
     joined = context.weights.get(node.input(positions[0]), join)
     tail = (len(positions), cells)
@@ -57,14 +66,14 @@ def float_product(node: Node, positions: Sequence[int], context: Context) -> Map
     if len(first.shape) == 1:
         diagonals = stacked(node, positions, np.float32)
         return lambda vectors: vectors[..., None, :] * diagonals
-    product = _product(node, positions, context)
+    product = joined_product(node, positions, context)
     if first.type == "float32":
         return product
     weight_scales = scales_of(node, positions)
-    asymmetric = node.options["asymmetric_quantize_inputs"]
+    asymmetric, rounding = node.options["asymmetric_quantize_inputs"], context.rounding
 
     def hybrid(vectors: Array) -> Array:
-        grid, steps = grid_of(vectors, (-1,), asymmetric), vectors.copy()
+        grid, steps = grid_of(vectors, (-1,), asymmetric, rounding), vectors.copy()
         grid.quantize(steps)
         return product(steps).astype(np.float32, copy=False) * (grid.scale[..., None] * weight_scales)
 
@@ -95,7 +104,7 @@ def integer_product(
     node: Node, positions: Sequence[int], context: Context, multipliers: Array, biases: Array | None = None
 ) -> Map:
     """Maps (..., depth), less its zero point and in float32, to rescaled int64 sums (..., gates, cells)."""
-    product = _product(node, positions, context)
+    product = joined_product(node, positions, context)
     weight_sum = max(int(np.abs(node.value(p), dtype=np.int16).sum(axis=1, dtype=np.int64).max()) for p in positions)
     rescale = rescaler(multipliers, 255 * weight_sum + (0 if biases is None else int(np.abs(biases).max())))
     if biases is None:

@@ -8,16 +8,18 @@ import numpy as np
 
 from edgert.backends.numpy.kernel import FLOAT, Function, kernel
 from edgert.backends.numpy.recurrent.float_layers import float_lstm, float_rnn
-from edgert.backends.numpy.recurrent.integer_lstm import integer_lstm, integer_refusal
+from edgert.backends.numpy.recurrent.int8_lstm import int8_lstm, int8_refusal
+from edgert.backends.numpy.recurrent.int16_lstm import int16_lstm, int16_refusal
 from edgert.backends.protocol import Context
 from planner.graph import Array, Node
-from planner.ops.recurrent import RNNS, Layer, is_basic, is_bidirectional, layers_of, steps_and_batch
+from planner.ops.recurrent import RNNS, Layer, cell_exponent, is_basic, is_bidirectional, layers_of, steps_and_batch
 
 # Takes the sources, each of shape (steps, batch, depth), and the states, each (batch, width), which it updates.
 # Returns the output of every step.
 LayerFunction = Callable[[list[Array], list[Array]], Array]
 
-_MOST_PASSES = 512
+_LSTMS = {"float32": float_lstm, "int8": int8_lstm, "int16": int16_lstm}
+_MOST_STEPS = 2**18  # each is a turn of a Python loop
 
 
 def _passes(node: Node) -> int:
@@ -30,15 +32,20 @@ def _passes(node: Node) -> int:
 def _refusal(node: Node) -> str | None:
     if is_basic(node):
         return "its BASIC kernel comes from a retired converter; convert the model again"
-    if _passes(node) > _MOST_PASSES:
-        return f"with hybrid weights and time_major it takes at most {_MOST_PASSES} steps"
-    return None if node.input(0).type == "float32" else integer_refusal(node)
+    steps = steps_and_batch(node)[0] * _passes(node)
+    if steps > _MOST_STEPS:
+        return f"it would take {steps} time steps, and the limit is {_MOST_STEPS}; feed the sequence in parts"
+    if node.input(0).type == "float32":
+        return None
+    if not -15 <= cell_exponent(node, layers_of(node)[0]) <= -9:
+        return "the scale of its cell state must be from 2**-15 to 2**-9"
+    return int8_refusal(node) if node.input(0).type == "int8" else int16_refusal(node)
 
 
 def _layer_function(node: Node, layer: Layer, context: Context) -> LayerFunction:
     if node.kind in RNNS:
         return float_rnn(node, layer, context)
-    return (float_lstm if node.input(0).type == "float32" else integer_lstm)(node, layer, context)
+    return _LSTMS[node.input(0).type](node, layer, context)
 
 
 def _directed(node: Node, layer: Layer, context: Context) -> Callable[[tuple[Array, ...]], Array]:
@@ -64,7 +71,7 @@ def _directed(node: Node, layer: Layer, context: Context) -> Callable[[tuple[Arr
     return run
 
 
-@kernel("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", types=(*FLOAT, "hybrid", "int8"), refusal=_refusal)
+@kernel("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", types=(*FLOAT, "hybrid", "int8", "int16"), refusal=_refusal)
 @kernel("BIDIRECTIONAL_SEQUENCE_LSTM", *RNNS, types=(*FLOAT, "hybrid"), refusal=_refusal)
 def _sequence(node: Node, context: Context) -> Function:
     shapes = [output.shape for output in node.outputs]

@@ -7,61 +7,55 @@ term. Multipliers are worked out in float32, as the reference's are.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
-from edgert.backends.numpy.recurrent.products import Map, integer_product, rescaler, scales_of, stacked
+from edgert.backends.numpy.recurrent.products import Map, clamp, integer_product, rescaler, scales_of, stacked
 from edgert.backends.numpy.transcendental import inverse_root, sigmoid_int16, tanh_int16
 from edgert.backends.protocol import Context
 from edgert.fixedpoint import multiply_quantized, quantize_multiplier
 from planner.graph import Array, Node
 from planner.ops.recurrent import Layer, cell_exponent, layers_of, steps_and_batch
 
-OFFSET = 2**15
-ONE = 2**15 - 1  # as near as Q0.15 comes
+_OFFSET = 2**15
+_ONE = 2**15 - 1  # as near as Q0.15 comes
 _GATE_BITS = 3
 _GATE_INTERMEDIATES = (0, 1, 3, 2)  # in the order of a `Layer`
 _HIDDEN_INTERMEDIATE = 4
 
 
-def integer_refusal(node: Node) -> str | None:
+def int8_refusal(node: Node) -> str | None:
     (layer,) = layers_of(node)
     if len(node.intermediates) != 5:
         return "it takes 16-bit gates (five intermediate tensors), not 8-bit ones; quantize with the default recipe"
-    if not -15 <= cell_exponent(node, layer) <= -9:
-        return "the scale of its cell state must be from 2**-15 to 2**-9"
     if layer.peepholes and node.output.shape[-1] > node.input(layer.peepholes[0]).size:
         return "with peepholes, its projection cannot be wider than its cell"
     return None
 
 
-def _clamp(low: int, high: int) -> Map:
-    lowest, highest = np.array(low, np.int64), np.array(high, np.int64)
-    return lambda values: np.minimum(np.maximum(values, lowest), highest)
-
-
-_saturate = _clamp(-OFFSET, ONE)
+_clamp = partial(clamp, dtype=np.int64)
+_saturate = _clamp(-_OFFSET, _ONE)
 
 
 @cache
 def _lookup(function: Callable[[Array, int], Array], integer_bits: int) -> Map:
     """A function of int16 values as a table. Clipping the index saturates its input at no cost."""
-    blocks = np.arange(-OFFSET, OFFSET).reshape(16, -1)  # small enough for the temporaries to stay in cache
+    blocks = np.arange(-_OFFSET, _OFFSET).reshape(16, -1)  # small enough for the temporaries to stay in cache
     table = np.concatenate([function(block, integer_bits).astype(np.int16) for block in blocks])
-    offset = np.array(OFFSET, np.int64)
+    offset = np.array(_OFFSET, np.int64)
     return lambda values: table.take((values + offset).astype(np.intp, copy=False), mode="clip")
 
 
-def _clip(limit: float, scale: float, largest: int) -> tuple[int, int]:
+def _clip_range(limit: float, scale: float, largest: int) -> tuple[int, int]:
     """The stored range that a clipping option leaves. A limit below one step means no clipping."""
-    steps = int(min(np.float32(limit) / np.float32(scale), largest))
+    steps = int(min(float(np.float32(limit) / np.float32(scale)), largest))
     return (-steps, steps) if steps else (-largest - 1, largest)
 
 
 def _shifter(bits: int) -> Map:
     """`rounding_shift` by a positive constant, in place."""
-    half, shift, sign = (np.array(value, np.int64) for value in (1 << bits - 1, bits, 63))
+    half, shift, sign = (np.array(value, np.int64) for value in (1 << (bits - 1), bits, 63))
 
     def apply(values: Array) -> Array:
         values += values >> sign
@@ -139,18 +133,18 @@ def _output(node: Node, layer: Layer, context: Context) -> Map:
     hidden, state = node.intermediates[_HIDDEN_INTERMEDIATE], node.input(layer.state)
     rescale = rescaler(np.float32(2.0**-30 / hidden.scale), 2**30)
     if layer.projection is None:
-        clamp = _clamp(-128 - hidden.zero_point, 127 - hidden.zero_point)
+        clip = _clamp(-128 - hidden.zero_point, 127 - hidden.zero_point)
         moved = hidden.zero_point - state.zero_point
-        return (lambda gated: clamp(rescale(gated)) + moved) if moved else lambda gated: clamp(rescale(gated))
+        return lambda gated: clip(rescale(gated)) + moved
 
     # Ahead of a projection, the reference stores the hidden values about the negated zero point.
     clamp_hidden = _clamp(-128 + hidden.zero_point, 127 + hidden.zero_point)
     multiplier = scales_of(node, [layer.projection]) * np.float32(hidden.scale) / np.float32(state.scale)
     bias = None if layer.projection_bias is None else stacked(node, [layer.projection_bias], np.int64)
     project = integer_product(node, [layer.projection], context, multiplier, bias)
-    low, high = _clip(node.options["proj_clip"], node.output.scale, 127)
-    clamp = _clamp(low - state.zero_point, high - state.zero_point)
-    return lambda gated: clamp(project(clamp_hidden(rescale(gated)).astype(np.float32))[:, 0])
+    low, high = _clip_range(node.options["proj_clip"], node.output.scale, 127)
+    clip = _clamp(low - state.zero_point, high - state.zero_point)
+    return lambda gated: clip(project(clamp_hidden(rescale(gated)).astype(np.float32))[:, 0])
 
 
 def _sums(node: Node, layer: Layer, context: Context, source: int, weights: tuple[int, ...], bias: Array | None) -> Map:
@@ -159,7 +153,7 @@ def _sums(node: Node, layer: Layer, context: Context, source: int, weights: tupl
 
 
 @np.errstate(all="ignore")
-def integer_lstm(node: Node, layer: Layer, context: Context) -> Callable[[list[Array], list[Array]], Array]:
+def int8_lstm(node: Node, layer: Layer, context: Context) -> Callable[[list[Array], list[Array]], Array]:
     assert layer.cell is not None
     biases = None if layer.norms else stacked(node, layer.biases, np.int64)
     drive = _sums(node, layer, context, layer.source, layer.weights, biases)
@@ -167,7 +161,7 @@ def integer_lstm(node: Node, layer: Layer, context: Context) -> Callable[[list[A
     gates, output = _gates(node, layer), _output(node, layer, context)
     exponent = cell_exponent(node, layer)
     cell_tanh, from_q15, from_q30 = _lookup(tanh_int16, 15 + exponent), _shifter(15), _shifter(30 + exponent)
-    clip = _clamp(*_clip(node.options["cell_clip"], node.input(layer.cell).scale, ONE))
+    clip = _clamp(*_clip_range(node.options["cell_clip"], node.input(layer.cell).scale, _ONE))
     source_zero, state_zero = (np.float32(node.input(p).zero_point) for p in (layer.source, layer.state))
     coupled = len(layer.weights) == 3
 
@@ -178,7 +172,7 @@ def integer_lstm(node: Node, layer: Layer, context: Context) -> Callable[[list[A
             sums += feedback(hidden)
             opened, candidate = gates(sums, cell)
             forget = opened[:, -2]
-            cell = clip(from_q15(forget * cell) + from_q30((ONE - forget if coupled else opened[:, 0]) * candidate))
+            cell = clip(from_q15(forget * cell) + from_q30((_ONE - forget if coupled else opened[:, 0]) * candidate))
             if layer.peepholes:  # the output gate looks at the new cell
                 opened, _ = gates(sums, cell)
             hidden = outputs[step]

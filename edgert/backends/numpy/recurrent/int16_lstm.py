@@ -1,0 +1,71 @@
+"""An LSTM with int16 activations and int8 weights.
+
+Its one reference is TFLite Micro, which builds it from the arithmetic of FULLY_CONNECTED, MUL, LOGISTIC and TANH.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from edgert.backends.numpy.recurrent.products import Map, clamp, joined_product, rescaler, scales_of, stacked
+from edgert.backends.numpy.transcendental import tabulated_sigmoid, tabulated_tanh
+from edgert.backends.protocol import Context
+from edgert.fixedpoint import quantize_multiplier
+from planner.graph import Array, Node
+from planner.ops.recurrent import Layer, cell_exponent, layers_of
+
+_GATE_EXPONENT = -12
+_saturate = clamp(-(2**15), 2**15 - 1, np.int64)
+
+
+def int16_refusal(node: Node) -> str | None:
+    (layer,) = layers_of(node)
+    if len(layer.weights) < 4 or layer.peepholes or layer.norms or layer.projection is not None:
+        return "with int16 activations it takes no coupled gates, peepholes, projection or layer normalization"
+    return None
+
+
+def _sums(node: Node, context: Context, source: int, weights: tuple[int, ...], biases: Array | int) -> Map:
+    """One source's part of each gate, in Q3.12. Sums of 64 bits meet a mantissa of 15."""
+    product, zero_point = joined_product(node, weights, context), node.input(source).zero_point
+    real = scales_of(node, weights).astype(np.float64) * node.input(source).scale / 2.0**_GATE_EXPONENT
+    mantissa, shift = quantize_multiplier(real)
+    factor, bits = np.minimum((mantissa + 2**15) >> 16, 2**15 - 1), np.maximum(15 - shift, 1)
+    half = np.int64(1) << (bits - 1)
+
+    def sums(values: Array) -> Array:
+        totals = product(values.astype(np.float64) - zero_point).astype(np.int64) + biases
+        return _saturate((totals * factor + half) >> bits)
+
+    return sums
+
+
+def _tanh(values: Array, exponent: int) -> Array:
+    excess = exponent - _GATE_EXPONENT
+    return tabulated_tanh(3 * values << excess if excess >= 0 else (3 * values + (1 << (-excess - 1))) >> -excess)
+
+
+def int16_lstm(node: Node, layer: Layer, context: Context) -> Callable[[list[Array], list[Array]], Array]:
+    assert layer.cell is not None
+    state, cell_scale = node.input(layer.state), node.input(layer.cell).scale
+    drive = _sums(node, context, layer.source, layer.weights, stacked(node, layer.biases, np.int64))
+    feedback = _sums(node, context, layer.state, layer.recurrent, 0)
+    keep, admit, emit = (rescaler(real, 2**30) for real in (2.0**-15, 2.0**-30 / cell_scale, 2.0**-30 / state.scale))
+    limit = int(min(node.options["cell_clip"] / cell_scale, 2**15 - 1))
+    clip = clamp(-limit, limit, np.int64) if node.options["cell_clip"] else _saturate
+    exponent, zero_point = cell_exponent(node, layer), state.zero_point
+
+    def run(sources: list[Array], states: list[Array]) -> Array:
+        hidden, cell = states
+        outputs = np.empty((len(sources[0]), *hidden.shape), np.int16)
+        for step, driven in enumerate(drive(sources[0])):
+            sums = _saturate(driven + feedback(hidden))
+            opened, candidate = tabulated_sigmoid(3 * sums[:, :3]), _tanh(sums[:, 3], _GATE_EXPONENT)
+            cell = clip(keep(opened[:, 1] * cell) + admit(opened[:, 0] * candidate))
+            outputs[step] = hidden = _saturate(emit(opened[:, 2] * _tanh(cell, exponent)) + zero_point)
+        states[0][...], states[1][...] = hidden, cell
+        return outputs
+
+    return run
