@@ -122,7 +122,8 @@ def _stored_floor(scores: Tensor, threshold: float) -> Any:
     """The lowest stored score that reaches the threshold, or None if there is none."""
     if scores.type == "float32":
         return np.float32(threshold)
-    reaching = np.flatnonzero(_real(scores, np.arange(256)) >= np.float32(threshold))
+    with np.errstate(over="ignore"):
+        reaching = np.flatnonzero(_real(scores, np.arange(256)) >= np.float32(threshold))
     return np.uint8(reaching[0]) if len(reaching) else None
 
 

@@ -152,7 +152,6 @@ def _sums(node: Node, layer: Layer, context: Context, source: int, weights: tupl
     return integer_product(node, weights, context, multipliers, bias)
 
 
-@np.errstate(all="ignore")
 def int8_lstm(node: Node, layer: Layer, context: Context) -> Callable[[list[Array], list[Array]], Array]:
     assert layer.cell is not None
     biases = None if layer.norms else stacked(node, layer.biases, np.int64)

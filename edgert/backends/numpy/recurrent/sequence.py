@@ -77,7 +77,8 @@ def _sequence(node: Node, context: Context) -> Function:
     shapes = [output.shape for output in node.outputs]
     if not node.output.size:
         return lambda *inputs: tuple(np.empty(output.shape, output.dtype) for output in node.outputs)
-    layers = [_directed(node, layer, context) for layer in layers_of(node)]
+    with np.errstate(all="ignore"):  # a damaged file's scales may overflow
+        layers = [_directed(node, layer, context) for layer in layers_of(node)]
 
     def run(*inputs: Array) -> tuple[Array, ...]:
         outputs = [layer(inputs) for layer in layers]

@@ -42,7 +42,6 @@ def _float_svdf(node: Node, context: Context) -> Function:
     return run
 
 
-@np.errstate(all="ignore")
 def _integer_svdf(node: Node, context: Context) -> Function:
     """The reference applies no activation here: it counts on the output's range to clamp."""
     source_tensor, state_tensor, output = node.input(0), node.input(_STATE), node.output
@@ -73,4 +72,5 @@ def _integer_svdf(node: Node, context: Context) -> Function:
 
 @kernel("SVDF", types=(*FLOAT, "hybrid", "int8"))
 def _svdf(node: Node, context: Context) -> Function:
-    return (_float_svdf if node.input(0).type == "float32" else _integer_svdf)(node, context)
+    with np.errstate(all="ignore"):  # a damaged file's scales may overflow
+        return (_float_svdf if node.input(0).type == "float32" else _integer_svdf)(node, context)
