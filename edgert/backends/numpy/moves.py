@@ -1,0 +1,104 @@
+"""The one kernel of all the operators that are strided copies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from edgert.backends.numpy.kernel import RowFunction, Rows, Work
+from edgert.fixedpoint import round_half_away
+from planner.graph import Array, Node, Tensor
+from planner.ops.layout.joining import quantized_alike, rescales
+from planner.ops.moves import Box, Moves, row_size, trace_moves
+
+# Copies a source into a target.
+_Copy = Callable[[Array, Array], None]
+
+_LOOKUP_CHUNK = 8192
+
+
+def rescaling_table(source: Tensor, output: Tensor) -> Array | None:
+    """What each uint8 value of one input becomes in a CONCATENATION that `rescales`; None if it stays."""
+    if quantized_alike(source, output):
+        return None
+    with np.errstate(all="ignore"):
+        scale = np.float32(source.scale) * (np.float32(1) / np.float32(output.scale))
+        steps = np.arange(256, dtype=np.float32) * scale + np.float32(-source.zero_point) * scale
+        stored = round_half_away(np.nan_to_num(steps).astype(np.float64)) + float(output.zero_point)
+    return np.clip(stored, 0, 255).astype(np.uint8)
+
+
+def mover(node: Node) -> RowFunction:
+    found = trace_moves(node)
+    converts = rescales(node)
+    copiers = []
+    for box in found.boxes:
+        table = rescaling_table(node.input(box.input), node.output) if converts else None
+        copiers.append(_copier(node, found, box, np.copyto if table is None else _lookup(table)))
+    fill, streams = found.fill, found.rows is not None
+
+    def move(work: Work) -> None:
+        if fill is not None:
+            for _, rows in work.outputs[0].runs(work.start, work.stop if streams else node.output.rows):
+                rows[...] = fill
+        for copier in copiers:
+            copier(work)
+
+    return move
+
+
+def _lookup(table: Array) -> _Copy:
+    def copy(target: Array, source: Array) -> None:
+        # np.take widens its indices to words, so it is given a few at a time.
+        with np.nditer(
+            [target, source], ["external_loop", "buffered"], [["writeonly"], ["readonly"]], buffersize=_LOOKUP_CHUNK
+        ) as chunks:
+            for results, values in chunks:
+                table.take(values, out=results, mode="clip")
+
+    return copy
+
+
+def _copier(node: Node, found: Moves, box: Box, copy: _Copy) -> RowFunction:
+    dtype = node.output.dtype
+    width, inner = dtype.itemsize, box.extents[1:]
+    reading = tuple(stride * width for stride in box.source.strides)
+    writing = tuple(stride * width for stride in box.target.strides)
+
+    def copy_part(count: int, source: Rows | None, read_at: int, target: Rows, write_at: int) -> None:
+        assert source is not None
+        shape = (count, *inner)
+        copy(
+            np.ndarray(shape, dtype, target.data, write_at * width, writing),
+            np.ndarray(shape, dtype, source.data, read_at * width, reading),
+        )
+
+    def copy_whole(work: Work) -> None:
+        copy_part(
+            box.extents[0], work.inputs[box.input], box.source.offset, work.outputs[box.output], box.target.offset
+        )
+
+    if found.rows is None:
+        return copy_whole
+    read_step, write_step = box.source.strides[0], box.target.strides[0]
+    first_row = box.target.offset // write_step
+    in_ring = found.rows.reach[box.input] is not None
+    input_row = row_size(node.input(box.input))
+
+    def copy_rows(work: Work) -> None:
+        source, target = work.inputs[box.input], work.outputs[box.output]
+        assert source is not None
+        index, end = max(work.start - first_row, 0), min(work.stop - first_row, box.extents[0])
+        while index < end:
+            write_at = (box.target.offset + index * write_step) % target.data.size
+            count = min(end - index, len(target.data) - write_at // write_step)
+            read_at = box.source.offset + index * read_step
+            if in_ring:
+                read_at %= source.data.size
+                rows_left = len(source.data) - read_at // input_row
+                count = min(count, -(-rows_left * input_row // read_step))
+            copy_part(count, source, read_at, target, write_at)
+            index += count
+
+    return copy_rows
