@@ -29,8 +29,13 @@ def by_length(buffers: Sequence[Buffer]) -> list[int]:
 
 def by_load(buffers: Sequence[Buffer]) -> list[int]:
     """Those of the fullest section first."""
+    return first_fit(buffers, load_order(buffers))
+
+
+def load_order(buffers: Sequence[Buffer]) -> list[int]:
+    """The buffers by the fullest section of their lifetime, then by length, then by size."""
     keys = [(-peak, b.lower - b.upper, -b.size) for b, peak in zip(buffers, _peak_loads(buffers), strict=True)]
-    return first_fit(buffers, sorted(range(len(buffers)), key=keys.__getitem__))
+    return sorted(range(len(buffers)), key=keys.__getitem__)
 
 
 def _peak_loads(buffers: Sequence[Buffer]) -> list[int]:
