@@ -1,0 +1,168 @@
+"""Kernels that read or write elements by index, and those that find indices."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from edgert.backends.numpy.kernel import ANY, FLOAT, INDEX, QUANTIZED, Function, kernel
+from edgert.backends.protocol import Context
+from planner.errors import InputError
+from planner.graph import Array, Node, Shape
+from planner.ops.indexing import gather_axes
+
+_NUMBERS = (*FLOAT, *QUANTIZED, *INDEX)
+
+
+def _checked(node: Node, indices: Array, extent: int) -> Array:
+    for index in (int(indices.min()), int(indices.max())) if indices.size else ():
+        if not 0 <= index < extent:
+            raise InputError(f"{node.op} was given the index {index} for an axis of {extent} elements")
+    return indices.astype(np.intp)
+
+
+def _flat_indices(node: Node, coordinates: Array, shape: Shape) -> Array:
+    """The number of the slice that each vector along the last axis addresses."""
+    flat = np.zeros(coordinates.shape[:-1], np.intp)
+    for axis in range(coordinates.shape[-1]):
+        flat = flat * shape[axis] + _checked(node, coordinates[..., axis], shape[axis])
+    return np.reshape(flat, -1)
+
+
+def _as_matrix(array: Array, leading: int) -> Array:
+    return array.reshape(math.prod(array.shape[:leading]), math.prod(array.shape[leading:]))
+
+
+@kernel("GATHER", types=ANY)
+def _gather(node: Node, context: Context) -> Function:
+    axis, shared = gather_axes(node)
+
+    def gather(source: Array, indices: Array) -> Array:
+        shape = source.shape
+        indices = _checked(node, indices, shape[axis])
+        if not shared:
+            return source.take(indices, axis)
+        groups = shape[:shared], shape[shared:axis], shape[axis : axis + 1], shape[axis + 1 :]
+        grouped = source.reshape([math.prod(group) for group in groups])
+        return grouped[np.arange(len(grouped))[:, None], :, _as_matrix(indices, shared)].swapaxes(1, 2)
+
+    return gather
+
+
+@kernel("GATHER_ND", types=ANY)
+def _gather_nd(node: Node, context: Context) -> Function:
+    return lambda source, indices: _as_matrix(source, indices.shape[-1])[_flat_indices(node, indices, source.shape)]
+
+
+@kernel("SCATTER_ND", types=(*_NUMBERS, "bool"), typed=1)
+def _scatter_nd(node: Node, context: Context) -> Function:
+    def scatter(indices: Array, updates: Array, shape: Array) -> Array:
+        result = np.zeros(node.output.shape, updates.dtype)
+        places = _flat_indices(node, indices, result.shape)
+        np.add.at(_as_matrix(result, indices.shape[-1]), places, _as_matrix(updates, indices.ndim - 1))
+        return result
+
+    return scatter
+
+
+def _embedding_refusal(node: Node) -> str | None:
+    table = node.input(1)
+    if table.type != node.output.type and table.quantization and table.quantization.zero_points.any():
+        return "a table that is dequantized must have zero points of 0"
+    return None
+
+
+@kernel("EMBEDDING_LOOKUP", types=(*ANY, "hybrid"), typed=1, refusal=_embedding_refusal)
+def _embedding_lookup(node: Node, context: Context) -> Function:
+    quantization = node.input(1).quantization if node.input(1).type != node.output.type else None
+
+    def look_up(ids: Array, table: Array) -> Array:
+        ids = _checked(node, ids, len(table))
+        rows = _as_matrix(table[ids], 1)
+        if quantization is None:
+            return rows
+        # Early converters labelled signed weights as uint8.
+        scales = quantization.scales
+        return rows.view(np.int8) * (scales[ids] if len(scales) > 1 else scales)[:, None]
+
+    return look_up
+
+
+@kernel("ONE_HOT", types=(*_NUMBERS, "bool"), typed=2)
+def _one_hot(node: Node, context: Context) -> Function:
+    axis = node.options["axis"] % len(node.output.shape)
+
+    def one_hot(indices: Array, depth: Array, on: Array, off: Array) -> Array:
+        result, matrix = np.full(node.output.shape, off.reshape(())), _as_matrix(indices, axis)
+        before, after = np.nonzero((matrix >= 0) & (matrix < result.shape[axis]))
+        grouped = result.reshape(len(matrix), result.shape[axis], matrix.shape[1])
+        grouped[before, matrix[before, after].astype(np.intp), after] = on.reshape(())
+        return result
+
+    return one_hot
+
+
+@kernel("WHERE", types=(*_NUMBERS, "uint32", "bool"))
+def _where(node: Node, context: Context) -> Function:
+    return np.argwhere
+
+
+@kernel("UNIQUE", types=_NUMBERS)
+def _unique(node: Node, context: Context) -> Function:
+    def unique(source: Array) -> tuple[Array, Array]:
+        values, firsts, inverse = np.unique(source, return_index=True, return_inverse=True, equal_nan=False)
+        order = np.argsort(firsts)
+        return values[order], np.argsort(order)[inverse]
+
+    return unique
+
+
+@kernel("SPARSE_TO_DENSE", types=_NUMBERS, typed=2)
+def _sparse_to_dense(node: Node, context: Context) -> Function:
+    def densify(indices: Array, shape: Array, values: Array, default: Array) -> Array:
+        result = np.full(node.output.size, default.reshape(()))
+        result[_flat_indices(node, indices.reshape(-1, shape.size), node.output.shape)] = values
+        return result
+
+    return densify
+
+
+@kernel("SEGMENT_SUM", *(f"UNSORTED_SEGMENT_{name}" for name in ("SUM", "PROD", "MAX", "MIN")), types=(*FLOAT, "int32"))
+def _segments(node: Node, context: Context) -> Function:
+    output = node.output
+    limits = np.finfo(output.dtype) if output.type in FLOAT else np.iinfo(output.dtype)
+    rules: dict[str, tuple[np.ufunc, object]] = {
+        "SUM": (np.add, 0),
+        "PROD": (np.multiply, 1),
+        "MAX": (np.maximum, limits.min),
+        "MIN": (np.minimum, limits.max),
+    }
+    combine, initial = rules[node.kind.rpartition("_")[2]]
+
+    def reduce(source: Array, ids: Array, count: Array | None = None) -> Array:
+        result, labels = np.full(output.shape, initial, output.dtype), ids.reshape(-1)
+        kept = labels >= 0
+        combine.at(_as_matrix(result, 1), _checked(node, labels[kept], len(result)), _as_matrix(source, ids.ndim)[kept])
+        return result
+
+    return reduce
+
+
+@kernel("TOPK_V2", types=_NUMBERS)
+def _top_k(node: Node, context: Context) -> Function:
+    def top_k(source: Array, k: Array) -> tuple[Array, Array]:
+        # Both keys reverse the order without overflow, so a stable sort puts the first of equal values first.
+        keys = -source if source.dtype.kind == "f" else ~source
+        indices = np.argsort(keys, kind="stable")[..., : node.output.shape[-1]]
+        return np.take_along_axis(source, indices, -1), indices
+
+    return top_k
+
+
+@kernel("BUCKETIZE", types=(*FLOAT, "float64", *INDEX))
+def _bucketize(node: Node, context: Context) -> Function:
+    # The reference compares integers with the boundaries as float32.
+    dtype = np.float64 if node.input(0).type == "float64" else np.float32
+    boundaries = np.asarray(node.options.get("boundaries") or (), np.float32).astype(dtype)
+    return lambda source: np.searchsorted(boundaries, source.astype(dtype), side="right")
