@@ -10,7 +10,7 @@ from edgert.fixedpoint import multiply_quantized, quantize_multiplier
 from planner.errors import ModelError
 from planner.ops import facts_of
 from planner.tflite import read_model, write_model
-from tests.support.compare import assert_agrees, compare, run_layers
+from tests.support.compare import assert_agrees, compare, references, run_layers
 from tests.support.environment import model_path
 from tests.support.models import constant, random_array, random_inputs, single, tensor
 
@@ -186,11 +186,17 @@ def runs_for(model, count, seed=0):
     return [random_inputs(rng, [graph.tensors[index] for index in graph.inputs]) for _ in range(count)]
 
 
-def compare_runs(model, seed, count=6):
+def gap_between_peers(model, runs):
+    """The last bit of a tanh can move a hybrid operator's state by one 8-bit step, which parts the peers too."""
+    first, second = ([array for run in outputs for array in run] for outputs in references(model, runs).values())
+    return max(np.abs(a - b).max() / np.abs(a).max(initial=1e-9) for a, b in zip(first, second, strict=True))
+
+
+def compare_runs(model, seed, count=6, hybrid=False):
     """The second run is silent, which is a special case for hybrid operators."""
     runs = runs_for(model, count, seed)
     runs[1] = [np.zeros_like(array) for array in runs[1]]
-    compare(model, *runs)
+    compare(model, *runs, tolerance=1e-4 + (gap_between_peers(model, runs) if hybrid else 0))
 
 
 def compare_with_micro(model, runs):
@@ -214,7 +220,7 @@ def test_lstm(case, seed):
 @pytest.mark.parametrize("seed", range(18))
 @pytest.mark.parametrize("type", ["float32", "int8"])
 def test_bidirectional(type, seed):
-    compare_runs(bidirectional_case(seed, type), seed)
+    compare_runs(bidirectional_case(seed, type), seed, hybrid=type != "float32")
 
 
 @pytest.mark.parametrize("seed", range(9))
