@@ -23,6 +23,13 @@ def require_same_type(node: Node, first: Tensor, *others: Tensor) -> None:
         node.require(other.type == first.type, f"mixes {first.type} with {other.type} where the types must match")
 
 
+def checked_input(node: Node, *counts: int) -> Shape:
+    """The shape of input 0, for an operator with one output of the same type."""
+    require_counts(node, *counts)
+    require_same_type(node, node.input(0), node.output)
+    return node.input(0).shape
+
+
 def require_type(node: Node, tensor: Tensor, what: str, types: tuple[str, ...] = INDEX_TYPES) -> None:
     node.require(tensor.type in types, f"needs its {what} as {' or '.join(types)}, not {tensor.type}")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from planner.graph import Array, Node, Shape
 from planner.ops.facts import Facts, RowRule, define
-from planner.ops.parameters import integers, require_counts, require_same_type
+from planner.ops.parameters import checked_input, integers
 
 FRACTION_BITS = 10  # of the coordinates with which int8 and int16 are interpolated
 
@@ -65,9 +65,7 @@ def bilinear_taps(node: Node, axis: int) -> Taps:
 
 
 def _shapes(node: Node) -> list[Shape]:
-    require_counts(node, 2)
-    require_same_type(node, node.input(0), node.output)
-    shape = node.input(0).shape
+    shape = checked_input(node, 2)
     node.require(len(shape) == 4, f"needs an input of rank 4, not {len(shape)}")
     both = node.options["align_corners"] and node.options["half_pixel_centers"]
     node.require(not both or node.kind != "RESIZE_BILINEAR", "sets both align_corners and half_pixel_centers")

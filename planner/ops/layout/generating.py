@@ -10,7 +10,14 @@ from planner import limits
 from planner.graph import Array, Node, Shape
 from planner.ops.facts import Facts, define
 from planner.ops.moves import Box, Side, define_moves, dense
-from planner.ops.parameters import extents, require_counts, require_same_type, require_scalar, require_type
+from planner.ops.parameters import (
+    checked_input,
+    extents,
+    require_counts,
+    require_same_type,
+    require_scalar,
+    require_type,
+)
 
 
 def _shape_shapes(node: Node) -> list[Shape]:
@@ -60,9 +67,7 @@ def _fill_value(node: Node) -> Array:
 
 
 def _zeros_like_shapes(node: Node) -> list[Shape]:
-    require_counts(node, 1)
-    require_same_type(node, node.input(0), node.output)
-    return [node.input(0).shape]
+    return [checked_input(node, 1)]
 
 
 def _range_shapes(node: Node) -> list[Shape]:
@@ -83,9 +88,7 @@ def _range_shapes(node: Node) -> list[Shape]:
 
 
 def _matrix_diag_shapes(node: Node) -> list[Shape]:
-    require_counts(node, 1)
-    require_same_type(node, node.input(0), node.output)
-    shape = node.input(0).shape
+    shape = checked_input(node, 1)
     node.require(shape, "needs an input of rank 1 or more")
     return [(*shape, shape[-1])]
 

@@ -7,16 +7,16 @@ from collections.abc import Iterable
 from planner.graph import Node, Shape
 from planner.ops.facts import Facts, define
 from planner.ops.moves import Box, Side, define_moves, dense
-from planner.ops.parameters import checked_axis, extents, integers, require_counts, require_same_type, require_type
+from planner.ops.parameters import (
+    checked_axis,
+    checked_input,
+    extents,
+    integers,
+    require_type,
+)
 
 # Up to this block size SPACE_TO_DEPTH has a box for each line of a block, so that its input can be a ring.
 _STREAMED_BLOCK = 16
-
-
-def _checked_input(node: Node, count: int) -> Shape:
-    require_counts(node, count)
-    require_same_type(node, node.input(0), node.output)
-    return node.input(0).shape
 
 
 def _permuted(shape: Shape, order: Iterable[int]) -> Box:
@@ -36,7 +36,7 @@ def permutation(node: Node) -> Shape:
 
 
 def _transpose_shapes(node: Node) -> list[Shape]:
-    shape = _checked_input(node, 2)
+    shape = checked_input(node, 2)
     return [tuple(shape[axis] for axis in permutation(node))]
 
 
@@ -45,7 +45,7 @@ def _transpose_boxes(node: Node) -> list[Box]:
 
 
 def _blocked_input(node: Node) -> tuple[Shape, int]:
-    shape, block = _checked_input(node, 1), node.options["block_size"]
+    shape, block = checked_input(node, 1), node.options["block_size"]
     node.require(len(shape) == 4, f"needs an input of rank 4, not {len(shape)}")
     node.require(block > 0, f"has a block size of {block}")
     return shape, block
@@ -91,7 +91,7 @@ def _reversed_axes(node: Node) -> set[int]:
 
 
 def _reverse_shapes(node: Node) -> list[Shape]:
-    shape = _checked_input(node, 2)
+    shape = checked_input(node, 2)
     require_type(node, node.input(1), "axes")
     if node.input(1).data is not None:
         _reversed_axes(node)
@@ -106,7 +106,7 @@ def _reverse_boxes(node: Node) -> list[Box]:
 
 
 def _reverse_sequence_shapes(node: Node) -> list[Shape]:
-    shape, lengths = _checked_input(node, 2), node.input(1)
+    shape, lengths = checked_input(node, 2), node.input(1)
     require_type(node, lengths, "lengths")
     along, batch = node.options["seq_dim"], node.options["batch_dim"]
     node.require(
@@ -118,7 +118,7 @@ def _reverse_sequence_shapes(node: Node) -> list[Shape]:
 
 
 def _tile_shapes(node: Node) -> list[Shape]:
-    shape = _checked_input(node, 2)
+    shape = checked_input(node, 2)
     multiples = extents(node, 1, "multiples", len(shape))
     return [tuple(extent * multiple for extent, multiple in zip(shape, multiples, strict=True))]
 
@@ -132,7 +132,7 @@ def _tile_boxes(node: Node) -> list[Box]:
 
 
 def _broadcast_to_shapes(node: Node) -> list[Shape]:
-    shape = _checked_input(node, 2)
+    shape = checked_input(node, 2)
     wanted = extents(node, 1, "shape")
     pairs = zip(reversed(shape), reversed(wanted), strict=False)
     node.require(

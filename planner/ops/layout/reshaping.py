@@ -8,13 +8,7 @@ from planner import limits
 from planner.graph import Node, NotConstant, Shape
 from planner.ops.facts import Facts, View, define
 from planner.ops.moves import Box, define_moves, dense
-from planner.ops.parameters import checked_axis, integers, require_counts, require_same_type
-
-
-def _checked_input(node: Node, *counts: int) -> Shape:
-    require_counts(node, *counts)
-    require_same_type(node, node.input(0), node.output)
-    return node.input(0).shape
+from planner.ops.parameters import checked_axis, checked_input, integers, require_counts
 
 
 def _identity(node: Node) -> list[Box]:
@@ -37,7 +31,7 @@ def _requested_shape(node: Node) -> Shape:
 
 
 def _reshape_shapes(node: Node) -> list[Shape]:
-    source = _checked_input(node, 1, 2)
+    source = checked_input(node, 1, 2)
     shape = _requested_shape(node)
     problem = f"cannot give the shape {list(shape)} to a tensor of shape {list(source)}"
     node.require(min(shape, default=0) >= -1 and shape.count(-1) <= 1, problem)
@@ -59,7 +53,7 @@ def _reshape_fixed_shapes(node: Node) -> list[Shape] | None:
 
 
 def _squeeze_shapes(node: Node) -> list[Shape]:
-    shape = _checked_input(node, 1)
+    shape = checked_input(node, 1)
     named = node.options.get("squeeze_dims") or ()
     node.require(len(named) <= limits.RANK, f"names {len(named)} axes; the limit is {limits.RANK}")
     axes = {checked_axis(node, axis, len(shape)) for axis in named}
@@ -69,14 +63,14 @@ def _squeeze_shapes(node: Node) -> list[Shape]:
 
 
 def _expand_dims_shapes(node: Node) -> list[Shape]:
-    shape = _checked_input(node, 2)
+    shape = checked_input(node, 2)
     axis = checked_axis(node, integers(node, 1, "axis", 1)[0], len(shape) + 1)
     return [(*shape[:axis], 1, *shape[axis:])]
 
 
 def _densify_shapes(node: Node) -> list[Shape]:
     """The reader has already made the input dense."""
-    return [_checked_input(node, 1)]
+    return [checked_input(node, 1)]
 
 
 def _bitcast_shapes(node: Node) -> list[Shape]:
