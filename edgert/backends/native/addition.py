@@ -1,3 +1,67 @@
-"""Lowerings of the addition family."""
+"""Lowers 8-bit ADD and SUB."""
 
-LOWERINGS = ()
+from __future__ import annotations
+
+from itertools import dropwhile
+
+from edgert.backends.native.lowering import (
+    BYTES,
+    Call,
+    Lowering,
+    Target,
+    flip_of,
+    quantization_params,
+    row_count,
+    zero_point_refusal,
+)
+from planner.capabilities import Needs
+from planner.graph import Node
+
+_REPEAT_BYTES = 512  # the scratch in which a short operand is repeated
+_WORK = 32
+# The reference takes an output multiplier below one. This keeps it below one half, with room for its rounding.
+_LARGEST_RATIO = 2**17
+
+
+def _order(node: Node) -> tuple[int, int]:
+    """The input that is as large as the output, then the one that may repeat."""
+    return (0, 1) if node.input(0).size == node.output.size else (1, 0)
+
+
+def _refusal(node: Node) -> str | None:
+    output = node.output
+    whole, other = map(node.input, _order(node))
+    if not (whole.scale and other.scale and output.scale):
+        return "it takes only quantized integers"
+    period = tuple(dropwhile(lambda extent: extent == 1, other.shape))
+    if whole.size != output.size or output.shape[len(output.shape) - len(period) :] != period:
+        return "it broadcasts only one input, and only along the leading axes"
+    if max(whole.scale, other.scale) > _LARGEST_RATIO * output.scale:
+        return "its output's scale is too small beside its inputs'"
+    return zero_point_refusal(whole, other, output)
+
+
+def _needs(node: Node, rows: int) -> Needs:
+    period = node.input(_order(node)[1]).size
+    return Needs(_REPEAT_BYTES if period < node.output.size and 2 * period <= _REPEAT_BYTES else 0)
+
+
+def _lower(node: Node, target: Target) -> list[Call]:
+    from edgert.scaling import sum_scaling
+
+    scaling, output, order = sum_scaling(node, target.rounding), node.output, _order(node)
+    addends = ((*scaling.first, 1), (*scaling.second, scaling.sign))
+    params: list[int] = []
+    for position in order:
+        params += (node.input(position).zero_point - flip_of(output), *addends[position])
+    # A multiplier that vanishes has a shift of zero, where C expects a negative one.
+    params += (
+        scaling.output.mantissa,
+        min(scaling.output.shift, -1),
+        *quantization_params(output, scaling.low, scaling.high),
+    )
+    params += (output.size // row_count(node), node.input(order[1]).size if _needs(node, 1).scratch else 0)
+    return [Call("add", params, inputs=order, work=output.size * _WORK)]
+
+
+LOWERINGS = (Lowering(("ADD", "SUB"), BYTES, _lower, _refusal, _needs),)

@@ -11,14 +11,15 @@ import numpy as np
 from edgert.weights import Lease, Transform
 from planner.capabilities import Needs
 from planner.graph import Array, Node, Tensor
+from planner.ops import facts_of
 from planner.ops.window import Window
 
 # Loaded in this order until one takes the operator, so the commonest come first.
 FAMILIES = (
     "convolution",
     "pooling",
-    "addition",
     "tables",
+    "addition",
     "softmax",
 )
 
@@ -121,6 +122,12 @@ def plain(array: Array) -> Array:
     """The array as C can read it; a constant in a model's file may be misaligned."""
     flags = array.flags
     return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def row_count(node: Node) -> int:
+    """The rows that the steps of a streaming lowering cover."""
+    rule = facts_of(node.kind).rows(node)
+    return rule.count if rule else 1
 
 
 def window_params(window: Window) -> tuple[int, ...]:

@@ -1,3 +1,24 @@
-"""Lowerings of the softmax family."""
+"""Lowers 8-bit SOFTMAX."""
 
-LOWERINGS = ()
+from __future__ import annotations
+
+from edgert.backends.native.lowering import BYTES, Call, Lowering, Target, flip_of, row_count
+from edgert.scaling import softmax_scaling
+from planner.graph import Node
+
+_WORK = 128
+
+
+def _refusal(node: Node) -> str | None:
+    return None if node.output.type in BYTES else f"it gives {' or '.join(BYTES)}, not {node.output.type}"
+
+
+def _lower(node: Node, target: Target) -> list[Call]:
+    source, output = node.input(0), node.output
+    depth = output.shape[-1]
+    params = (output.size // (depth * row_count(node)), depth, flip_of(source), flip_of(output))
+    exps = softmax_scaling(node, target.rounding).exps
+    return [Call("softmax", params, constants=(exps,), work=output.size * _WORK)]
+
+
+LOWERINGS = (Lowering(("SOFTMAX",), BYTES, _lower, _refusal),)

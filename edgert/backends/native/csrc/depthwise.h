@@ -21,7 +21,8 @@ typedef struct {
 
 struct ert_depthwise {
     /* Returns the packed size, and packs unless `packed` is NULL; it is zeroed and aligned to ERT_PACK_ALIGNMENT.
-     * Returning 0 leaves the filter to the portable kernel, which is also given every depth multiplier above 1. */
+     * Returning 0 leaves the filter to the portable kernel, which is also given every depth multiplier above 1.
+     * The window's sizes and padding are 0 here, since inputs of any size share the result. */
     size_t (*pack)(const ert_filter *filter, const ert_window *window, uint8_t *packed);
     void (*row)(const ert_depthwise_row *row);
 };

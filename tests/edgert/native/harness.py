@@ -1,0 +1,142 @@
+"""Runs one operator on the native backend, in random steps over rings between guard pages, against numpy."""
+
+import ctypes
+import mmap
+import os
+from dataclasses import replace
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+
+from edgert.backends.native import NativeBackend, backend, supported_isas
+from edgert.backends.numpy.evaluate import evaluator
+from edgert.backends.protocol import Address, Block, Context, Placed, Segment, Step
+from edgert.weights import WeightsManager
+from planner.graph import Node, Operator
+from planner.ops import facts_of
+from tests.support.environment import need
+from tests.support.models import random_array
+
+CAPABILITIES = NativeBackend.capabilities
+_LIBC = ctypes.CDLL(None)
+
+
+def isas():
+    need(supported_isas(), "the compiled native backend")
+    return supported_isas()
+
+
+def make_node(kind, inputs, output, **options):
+    """A checked node; `output` may leave its shape empty."""
+    op = Operator(kind, tuple(range(len(inputs))), (len(inputs),), options, "0")
+    node = Node(op, tuple(inputs), (output,))
+    (shape,) = facts_of(kind).shapes(node)
+    return node._replace(outputs=(replace(output, shape=tuple(shape)),))
+
+
+def guarded(rng, size):
+    """Random bytes that start or end at a page that cannot be touched."""
+    page = mmap.PAGESIZE
+    inner = -(-size // page) * page
+    whole = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
+    for offset in (0, page + inner):
+        assert _LIBC.mprotect(ctypes.c_void_p(whole.ctypes.data + offset), ctypes.c_size_t(page), 0) == 0
+    start = page if rng.random() < 0.3 else page + inner - size
+    block = whole[start : start + size]
+    block[:] = rng.integers(0, 256, size, np.uint8)
+    return block
+
+
+def context(rounding="tflite", threads=1):
+    return Context(WeightsManager().lease(), rounding, threads)
+
+
+def pack(segment, isa, rounding="tflite", threads=1):
+    with mock.patch.dict(os.environ, EDGERT_ISA=isa):
+        return NativeBackend({}, rounding).pack(segment, context(rounding, threads))
+
+
+def bind(workload, frame):
+    """Every step that can be split between threads is, however small."""
+    with mock.patch.object(backend, "PART_WORK", 1):
+        return workload.bind(frame)
+
+
+def _random_steps(rng, count):
+    tallest = int(rng.choice([1, 2, 3, count]))
+    edges = [0]
+    while edges[-1] < count:
+        edges.append(min(edges[-1] + int(rng.integers(max(tallest - 1, 1), tallest + 1)), count))
+    return list(zip(edges, edges[1:], strict=False))
+
+
+class _Ring:
+    """A tensor in a base of its own, with only as many rows as its ranges need, or a few more."""
+
+    def __init__(self, rng, tensor, ranges, bases):
+        self.ranges = ranges
+        needed = max(stop - start for start, stop in ranges)
+        count = min(max(needed, 1) + int(rng.integers(0, 2)), tensor.rows)
+        self.rows = guarded(rng, count * tensor.row_bytes).reshape(count, -1)
+        self.address = Address(len(bases), 0, count)
+        bases.append(self.rows)
+
+    def slots(self, step):
+        rows = np.arange(*self.ranges[step])
+        return rows, rows % len(self.rows)
+
+
+def run_native(rng, node, arrays, isa, rounding="tflite"):
+    """The operator's first output."""
+    assert CAPABILITIES.refusal(node) is None, CAPABILITIES.refusal(node)
+    rule = facts_of(node.kind).rows(node) if CAPABILITIES.streams(node) else None
+    steps = _random_steps(rng, rule.count) if rule else [(0, 1)]
+    threads, output = int(rng.choice([1, 1, 2, 3])), node.output
+    scratch, carry = CAPABILITIES.needs(node, max(stop - start for start, stop in steps))
+    bases = [guarded(rng, carry + threads * scratch), np.empty(0, np.uint8)]
+
+    def ring(tensor, reach):
+        return _Ring(rng, tensor, [reach(*step) if reach else (0, tensor.rows) for step in steps], bases)
+
+    reaches = rule.reach if rule else [None] * len(node.inputs)
+    rings = [ring(t, reach) if t and t.data is None else None for t, reach in zip(node.inputs, reaches, strict=True)]
+    written = ring(output, (lambda *step: step) if rule and not rule.accumulates else None)
+    addresses = tuple(each and each.address for each in rings)
+    placed = Placed(node, addresses, (written.address,), steps[-1][1], Block(carry, scratch), Block(0, carry))
+    segment = Segment((placed,), [Step(0, *step) for step in steps], frozenset(node.op.outputs))
+    task = bind(pack(segment, isa, rounding, threads), SimpleNamespace(bases=bases))
+
+    result = np.empty((output.rows, output.row_bytes), np.uint8)
+    for step in range(len(steps)):
+        for each, array in zip(rings, arrays, strict=True):
+            if each:
+                rows, slots = each.slots(step)
+                each.rows[:] = 0xA5
+                each.rows[slots] = array.reshape(-1).view(np.uint8).reshape(-1, each.rows.shape[1])[rows]
+        rows, slots = written.slots(step)
+        others = np.delete(written.rows, slots, 0)
+        task.run(step, step + 1)
+        assert np.array_equal(np.delete(written.rows, slots, 0), others), "wrote outside the step's rows"
+        result[rows] = written.rows[slots]
+    return result.reshape(-1).view(output.dtype).reshape(output.shape)
+
+
+def random_operands(rng, node):
+    """Sometimes only the extremes of an 8-bit type, which make the largest sums."""
+
+    def operand(tensor):
+        if tensor.dtype.itemsize == 1 and tensor.dtype.kind in "iu" and rng.random() < 0.15:
+            limits = np.iinfo(tensor.dtype)
+            return rng.choice([limits.min, limits.max], tensor.shape).astype(tensor.dtype)
+        return random_array(rng, tensor.shape, tensor.dtype)
+
+    return [None if t is None else operand(t) if t.data is None else t.data for t in node.inputs]
+
+
+def check(rng, node, rounding="tflite"):
+    """Every instruction set gives the numpy kernel's bytes."""
+    arrays = random_operands(rng, node)
+    (expected,) = evaluator(node, context(rounding))(arrays)
+    for isa in isas():
+        np.testing.assert_array_equal(run_native(rng, node, arrays, isa, rounding), expected, err_msg=isa)
