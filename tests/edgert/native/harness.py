@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 from dataclasses import replace
+from itertools import pairwise
 from types import SimpleNamespace
 from unittest import mock
 
@@ -68,7 +69,7 @@ def _random_steps(rng, count):
     edges = [0]
     while edges[-1] < count:
         edges.append(min(edges[-1] + int(rng.integers(max(tallest - 1, 1), tallest + 1)), count))
-    return list(zip(edges, edges[1:], strict=False))
+    return list(pairwise(edges))
 
 
 class _Ring:

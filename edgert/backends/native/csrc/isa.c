@@ -19,6 +19,11 @@
     X(avx512vnni, avx2, has_avx512vnni())
 
 #define VECTOR_FAMILIES(X) \
+    X(avx2, dense)         \
+    X(avx2, depthwise)     \
+    X(avx2, add)           \
+    X(avx2, lookup)        \
+    X(avx2, pooling)       \
     /* end of x86-64 */
 
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }

@@ -1,0 +1,305 @@
+/* The depthwise microkernels for AVX2, for 8 channels or more.
+ *
+ * Tile: one pixel by a block of 16 or 8 channels; the last block overlaps the one before it where it must. Two taps of
+ * each channel are interleaved as int16, so that vpmaddwd takes both at once. Square windows of 3 and 5 with strides
+ * of 1 and 2 slide along the row: a column is loaded and interleaved once, and added to all the outputs that it is
+ * under. Other windows load every tap of every pixel.
+ * Packed: for each block a `header`, then int16 weights less their zero point as [pair][vector][lane][2]. Inputs stay
+ * as they are stored, and the share of their zero point is in the bias.
+ * Both factors have 9 bits, so a pair of products fits, as do 2^15 of them.
+ */
+#include "../depthwise.h"
+
+#if ERT_X86
+#include "requantize.h"
+
+enum { WIDE = 16, NARROW = 8, MOST_TAPS = 128, LARGEST_SLIDING = 5, NO_TAP = -1 };
+
+typedef struct {
+    ert_scales scales[2];
+    ert_method method;
+} header;
+
+typedef struct {
+    int32_t first, vectors;
+} block;
+
+/* The block that follows `done` channels. */
+ERT_INLINE block block_after(int32_t done, int32_t channels) {
+    int32_t vectors = channels >= WIDE && channels - done > NARROW ? 2 : 1;
+    return (block){ert_min(done, channels - 8 * vectors), vectors};
+}
+
+ERT_INLINE int32_t pair_count(const ert_window *w) { return (w->y.kernel * w->x.kernel + 1) / 2; }
+ERT_INLINE size_t block_bytes(int32_t pairs) { return sizeof(header) + (size_t)pairs * 2 * sizeof(__m256i); }
+
+static bool slides(const ert_window *w) {
+    return w->x.kernel == w->y.kernel && (w->x.kernel == 3 || w->x.kernel == 5) && w->x.stride <= 2 && w->x.dilation == 1;
+}
+
+/* Lists the taps two by two. Sliding goes by columns: their rows in pairs, and after every even column its last row,
+ * paired with that of the column before. */
+static void pair_taps(const ert_window *w, int32_t *taps) {
+    int32_t size = w->x.kernel, count = w->y.kernel * size;
+    if (!slides(w)) {
+        for (int32_t tap = 0; tap < 2 * pair_count(w); tap++) taps[tap] = tap < count ? tap : NO_TAP;
+        return;
+    }
+    for (int32_t x = 0; x < size; x++) {
+        for (int32_t y = 0; y < size - 1; y++) *taps++ = y * size + x;
+        if (x % 2) continue;
+        *taps++ = x ? count - size + x - 1 : NO_TAP;
+        *taps++ = count - size + x;
+    }
+}
+
+static void pack_block(const ert_filter *f, const int32_t *taps, int32_t pairs, block b, header *head) {
+    /* Interleaving 16 channels puts 0-3 and 8-11 into the first vector. */
+    static const uint8_t wide_order[WIDE] = {0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15};
+    const ert_quantization *q = &f->quantization;
+    int32_t lanes = 8 * b.vectors, channels[WIDE], missing[WIDE] = {0};
+    int16_t *weights = (int16_t *)(head + 1);
+    for (int32_t lane = 0; lane < lanes; lane++) {
+        channels[lane] = b.first + (b.vectors == 2 ? wide_order[lane] : lane);
+        for (int32_t i = 0; i < 2 * pairs; i++) {
+            if (taps[i] == NO_TAP) continue;
+            int32_t weight = ert_signed(f->weights[taps[i] * f->channels + channels[lane]], q->flip) - q->weight_zero;
+            weights[(i / 2 * lanes + lane) * 2 + i % 2] = (int16_t)weight;
+            missing[lane] -= weight * (q->input_zero + q->flip);
+        }
+    }
+    head->method = ert_avx2_pack_scales(f, channels, missing, b.vectors, head->scales);
+}
+
+static size_t pack(const ert_filter *filter, const ert_window *window, uint8_t *packed) {
+    if (filter->channels < NARROW || filter->segments * filter->depth > MOST_TAPS) return 0;
+    int32_t taps[MOST_TAPS], pairs = pair_count(window);
+    pair_taps(window, taps);
+    size_t size = 0;
+    for (int32_t done = 0; done < filter->channels; size += block_bytes(pairs)) {
+        block b = block_after(done, filter->channels);
+        if (packed) pack_block(filter, taps, pairs, b, (header *)(packed + size));
+        done += 8 * b.vectors;
+    }
+    return size;
+}
+
+ERT_TARGET_BEGIN("avx2")
+
+/* A block of one pixel: 16 words, or 8 double words. */
+ERT_INLINE __m256i load_block(const uint8_t *from, int vectors, bool is_unsigned) {
+    if (vectors == 2) return is_unsigned ? _mm256_cvtepu8_epi16(ert_load16(from)) : _mm256_cvtepi8_epi16(ert_load16(from));
+    return is_unsigned ? _mm256_cvtepu8_epi32(ert_load8(from)) : _mm256_cvtepi8_epi32(ert_load8(from));
+}
+
+ERT_INLINE void interleave(__m256i a, __m256i b, __m256i pair[2], int vectors) {
+    pair[0] = vectors == 2 ? _mm256_unpacklo_epi16(a, b) : _mm256_blend_epi16(a, _mm256_slli_epi32(b, 16), 0xaa);
+    pair[1] = vectors == 2 ? _mm256_unpackhi_epi16(a, b) : pair[0];
+}
+
+ERT_INLINE void weigh(ert_sums sums[2], const __m256i pair[2], const header *head, int32_t index, int vectors) {
+    const __m256i *weights = (const __m256i *)(head + 1) + index * vectors;
+    ERT_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        sums[v] += (ert_sums)_mm256_madd_epi16(pair[v], weights[v]);
+        /* Fixes the order of the additions. Left to regroup them, gcc keeps every product alive and spills. */
+        __asm__("" : "+x"(sums[v]));
+    }
+}
+
+ERT_INLINE void store(const ert_sums sums[2], const header *head, ert_method method, const ert_clamps *clamps,
+                      uint8_t *out, int vectors) {
+    __m256i scaled[2];
+    ERT_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        if (method == ERT_GENERAL)
+            scaled[v] = ert_scale_general((__m256i)sums[v], &head->scales[v], clamps->zero);
+        else
+            scaled[v] = ert_scale_fused((__m256i)sums[v], &head->scales[v], method == ERT_SIGNED);
+    }
+    __m128i bytes = ert_stored_in_order(_mm256_packs_epi32(scaled[0], scaled[vectors - 1]), clamps);
+    if (vectors == 2)
+        _mm_storeu_si128((__m128i *)out, bytes);
+    else
+        _mm_storel_epi64((__m128i *)out, _mm_shuffle_epi32(bytes, _MM_SHUFFLE(2, 0, 2, 0)));
+}
+
+ERT_INLINE void store_any(const ert_sums sums[2], const header *head, const ert_clamps *clamps, uint8_t *out,
+                          int vectors) {
+    if (__builtin_expect(head->method == ERT_CLAMPED, 1))
+        store(sums, head, ERT_CLAMPED, clamps, out, vectors);
+    else if (head->method == ERT_SIGNED)
+        store(sums, head, ERT_SIGNED, clamps, out, vectors);
+    else
+        store(sums, head, ERT_GENERAL, clamps, out, vectors);
+}
+
+/* What a sliding kernel is compiled for. */
+typedef struct {
+    int size, stride, vectors;
+    bool is_unsigned;
+} shape;
+
+typedef struct {
+    /* The next column's block in each row. These are integers since they point outside their rows at the edges. A row
+     * of padding is one pixel with a step of 0. */
+    uintptr_t at[LARGEST_SLIDING], step[LARGEST_SLIDING];
+    uint32_t column, width;
+    const uint8_t *padding;
+    __m256i last_row;                   /* of the column before */
+    ert_sums open[LARGEST_SLIDING][2]; /* the outputs under way, the nearest to done last */
+} slider;
+
+/* Adds the next column to every open output. With a stride of 2, a column is under either the odd or the even taps. */
+ERT_INLINE void take_column(slider *s, const header *head, shape k, int parity) {
+    const uint8_t *from[LARGEST_SLIDING];
+    ERT_UNROLL
+    for (int y = 0; y < k.size; y++) from[y] = (const uint8_t *)s->at[y], s->at[y] += s->step[y];
+    if (__builtin_expect(s->column++ >= s->width, 0)) {
+        ERT_UNROLL
+        for (int y = 0; y < k.size; y++) from[y] = s->padding;
+        __asm__ volatile(""); /* a branch is cheaper here than a conditional move for each row */
+    }
+    int half = k.size / 2;
+    ERT_UNROLL
+    for (int i = 0; i <= half; i++) {
+        __m256i pair[2], upper = load_block(from[2 * i], k.vectors, k.is_unsigned);
+        if (i < half) {
+            interleave(upper, load_block(from[2 * i + 1], k.vectors, k.is_unsigned), pair, k.vectors);
+        } else {
+            interleave(s->last_row, upper, pair, k.vectors);
+            s->last_row = upper;
+        }
+        ERT_UNROLL
+        for (int x = k.size - 1; x >= 0; x--) {
+            if ((k.stride == 2 && x % 2 != parity) || (i == half && x % 2)) continue;
+            weigh(s->open[k.stride == 1 ? x : (x + 1) / 2], pair, head, x * half + (x + 1) / 2 + i, k.vectors);
+        }
+    }
+}
+
+ERT_INLINE int open_count(shape k) { return (k.size - 1) / k.stride + 1; }
+
+/* Opens an output, and completes the last one. */
+ERT_INLINE void advance(slider *s, const header *head, shape k) {
+    ERT_UNROLL
+    for (int i = open_count(k) - 1; i >= 0; i--) {
+        s->open[i][0] = i ? s->open[i - 1][0] : (ert_sums){0};
+        s->open[i][1] = i ? s->open[i - 1][1] : (ert_sums){0};
+    }
+    if (k.stride == 2) take_column(s, head, k, 1);
+    take_column(s, head, k, 0);
+}
+
+/* Runs `count` blocks of one width from channel `first` on. */
+ERT_INLINE void slide(const ert_depthwise_row *job, const header *head, int32_t first, int32_t count, shape k) {
+    const ert_clamps clamps = ert_clamps_of(job->quantization);
+    size_t channels = (size_t)job->channels;
+    int32_t column = ert_tap(&job->window->x, job->first, 0) - (k.stride - 1);
+    uintptr_t start[LARGEST_SLIDING];
+    slider s = {.width = (uint32_t)job->window->x.size, .padding = job->padding};
+    ERT_UNROLL
+    for (int y = 0; y < k.size; y++) {
+        s.step[y] = job->rows[y] ? channels : 0;
+        start[y] = (uintptr_t)(job->rows[y] ? job->rows[y] : job->padding) + (uintptr_t)column * s.step[y];
+    }
+    for (; count; count--, first += 8 * k.vectors) {
+        s.column = (uint32_t)column;
+        s.last_row = _mm256_setzero_si256();
+        ERT_UNROLL
+        for (int y = 0; y < k.size; y++) {
+            s.at[y] = start[y] + (uintptr_t)first;
+            s.open[y][0] = s.open[y][1] = (ert_sums){0};
+        }
+        ERT_UNROLL
+        for (int i = 1; i < open_count(k); i++) advance(&s, head, k);
+        uint8_t *out = job->output + job->first * channels + first;
+        for (int32_t left = job->stop - job->first;; out += channels) {
+            advance(&s, head, k);
+            store_any(s.open[open_count(k) - 1], head, &clamps, out, k.vectors);
+            if (!--left) break;
+        }
+        head = (const header *)((const uint8_t *)head + block_bytes((k.size * k.size + 1) / 2));
+    }
+}
+
+typedef void slide_function(const ert_depthwise_row *job, const header *head, int32_t first, int32_t count);
+
+#define TYPES(X, size, stride) X(size, stride, 1, 0) X(size, stride, 2, 0) X(size, stride, 1, 1) X(size, stride, 2, 1)
+#define SHAPES(X) TYPES(X, 3, 1) TYPES(X, 3, 2) TYPES(X, 5, 1) TYPES(X, 5, 2)
+#define NAME(size, stride, vectors, is_unsigned) slide_##size##_##stride##_##vectors##_##is_unsigned
+#define DEFINE(...)                                                                                                 \
+    static void NAME(__VA_ARGS__)(const ert_depthwise_row *job, const header *head, int32_t first, int32_t count) { \
+        slide(job, head, first, count, (shape){__VA_ARGS__});                                                       \
+    }
+#define LIST(size, stride, vectors, is_unsigned) \
+    [size == 5][stride - 1][is_unsigned][vectors - 1] = NAME(size, stride, vectors, is_unsigned),
+
+SHAPES(DEFINE)
+static slide_function *const slide_functions[2][2][2][2] = {SHAPES(LIST)};
+
+static void sliding_row(const ert_depthwise_row *job) {
+    const ert_window *w = job->window;
+    slide_function *const *by_width = slide_functions[w->x.kernel == 5][w->x.stride - 1][job->quantization->flip != 0];
+    const uint8_t *packed = job->packed;
+    for (int32_t done = 0; done < job->channels;) {
+        block b = block_after(done, job->channels);
+        int32_t count = ert_max((job->channels - done) / WIDE, 1);
+        by_width[b.vectors - 1](job, (const header *)packed, b.first, count);
+        packed += count * block_bytes(pair_count(w));
+        done += count * 8 * b.vectors;
+    }
+}
+
+ERT_INLINE void weigh_taps(const uint8_t *const *taps, int32_t pairs, const header *head, const ert_clamps *clamps,
+                           int32_t first, uint8_t *out, int vectors, bool is_unsigned) {
+    ert_sums sums[2] = {{0}};
+    for (int32_t i = 0; i < pairs; i++, taps += 2) {
+        __m256i pair[2], upper = load_block(taps[0] + first, vectors, is_unsigned);
+        interleave(upper, load_block(taps[1] + first, vectors, is_unsigned), pair, vectors);
+        weigh(sums, pair, head, i, vectors);
+    }
+    store_any(sums, head, clamps, out + first, vectors);
+}
+
+ERT_INLINE void general_row(const ert_depthwise_row *job, bool is_unsigned) {
+    const ert_window *w = job->window;
+    const ert_clamps clamps = ert_clamps_of(job->quantization);
+    int32_t pairs = pair_count(w), channels = job->channels;
+    const uint8_t *taps[MOST_TAPS];
+    taps[2 * pairs - 1] = job->padding;
+    for (int32_t x = job->first; x < job->stop; x++) {
+        for (int32_t kx = 0; kx < w->x.kernel; kx++) {
+            int32_t column = ert_tap(&w->x, x, kx);
+            for (int32_t ky = 0; ky < w->y.kernel; ky++) {
+                bool inside = job->rows[ky] && ert_inside(&w->x, column);
+                taps[ky * w->x.kernel + kx] = inside ? job->rows[ky] + column * channels : job->padding;
+            }
+        }
+        const uint8_t *packed = job->packed;
+        uint8_t *out = job->output + x * channels;
+        for (int32_t done = 0; done < channels; packed += block_bytes(pairs)) {
+            block b = block_after(done, channels);
+            if (b.vectors == 2)
+                weigh_taps(taps, pairs, (const header *)packed, &clamps, b.first, out, 2, is_unsigned);
+            else
+                weigh_taps(taps, pairs, (const header *)packed, &clamps, b.first, out, 1, is_unsigned);
+            done += 8 * b.vectors;
+        }
+    }
+}
+
+static void row(const ert_depthwise_row *job) {
+    if (slides(job->window))
+        sliding_row(job);
+    else if (job->quantization->flip)
+        general_row(job, true);
+    else
+        general_row(job, false);
+}
+
+ERT_TARGET_END
+
+const struct ert_depthwise ert_avx2_depthwise = {pack, row};
+
+#endif
