@@ -95,7 +95,7 @@ ERT_INLINE void store_fused(ert_sums sums[TALLEST][2], const header *head, const
     for (int row = 0; row < height; row += 2, out += 2 * stride) {
         int next = row + 1 < height ? row + 1 : row;
         /* Keeps gcc from holding all the constants in registers, which would push out the sums. */
-        __asm__("" : "+r"(head));
+        __asm__ volatile("" : "+r"(head));
         __m256i scaled[2][2];
         ERT_UNROLL
         for (int v = 0; v < vectors; v++) {
@@ -167,9 +167,9 @@ ERT_INLINE void accumulate(ert_sums sums[TALLEST][2], const uint8_t *const *pixe
     }
     ERT_UNROLL
     for (int row = 0; row < height; row++) {
-        int32_t pair;
+        float pair; /* only its bits: vbroadcastss takes nothing but a load port */
         memcpy(&pair, pixels[row] + at, sizeof pair);
-        __m256i inputs = _mm256_set1_epi32(pair);
+        __m256 inputs = _mm256_set1_ps(pair);
         ERT_UNROLL
         for (int v = 0; v < vectors; v++) {
             /* As one statement, so that no compiler starts more products than there are registers for. */
@@ -213,6 +213,9 @@ ERT_INLINE void tile(const tiles *t, const header *head, ert_cursor *cursor, uin
         ERT_UNROLL
         for (int row = 0; row < height; row++) pixels[row] += p->segment_stride;
     }
+    /* Without this break, gcc carries a second copy of each sum through the loop. */
+    ERT_UNROLL
+    for (int i = 0; i < height * vectors; i++) __asm__ volatile("" : "+x"(sums[i / vectors][i % vectors]));
     if (head->method == ERT_CLAMPED) {
         store_fused(sums, head, &t->clamps, out, stride, height, vectors, false);
     } else if (head->method == ERT_SIGNED) {

@@ -97,19 +97,23 @@ ERT_INLINE void interleave(__m256i a, __m256i b, __m256i pair[2], int vectors) {
     pair[1] = vectors == 2 ? _mm256_unpackhi_epi16(a, b) : pair[0];
 }
 
-ERT_INLINE void weigh(ert_sums sums[2], const __m256i pair[2], const header *head, int32_t index, int vectors) {
+ERT_INLINE void weigh(ert_sums sums[2], const __m256i pair[2], const header *head, int32_t index, int vectors,
+                      bool begins) {
     const __m256i *weights = (const __m256i *)(head + 1) + index * vectors;
     ERT_UNROLL
     for (int v = 0; v < vectors; v++) {
-        sums[v] += (ert_sums)_mm256_madd_epi16(pair[v], weights[v]);
-        /* Fixes the order of the additions. Left to regroup them, gcc keeps every product alive and spills. */
-        __asm__("" : "+x"(sums[v]));
+        /* Given intrinsics, gcc regroups the additions and loads all the weights ahead, and then spills. */
+        ert_sums product;
+        __asm__("vpmaddwd %2, %1, %0" : "=x"(product) : "x"(pair[v]), "m"(weights[v]));
+        if (!begins) __asm__("vpaddd %2, %1, %0" : "=x"(product) : "x"(sums[v]), "x"(product));
+        sums[v] = product;
     }
 }
 
 ERT_INLINE void store(const ert_sums sums[2], const header *head, ert_method method, const ert_clamps *clamps,
                       uint8_t *out, int vectors) {
     __m256i scaled[2];
+    if (method != ERT_CLAMPED) __asm__ volatile("" : "+r"(head)); /* keeps the loads in their own branch */
     ERT_UNROLL
     for (int v = 0; v < vectors; v++) {
         if (method == ERT_GENERAL)
@@ -160,6 +164,7 @@ ERT_INLINE void take_column(slider *s, const header *head, shape k, int parity) 
         for (int y = 0; y < k.size; y++) from[y] = s->padding;
         __asm__ volatile(""); /* a branch is cheaper here than a conditional move for each row */
     }
+    __asm__ volatile("" : "+r"(head)); /* or gcc works out each weight's address ahead, and keeps it on the stack */
     int half = k.size / 2;
     ERT_UNROLL
     for (int i = 0; i <= half; i++) {
@@ -173,7 +178,7 @@ ERT_INLINE void take_column(slider *s, const header *head, shape k, int parity) 
         ERT_UNROLL
         for (int x = k.size - 1; x >= 0; x--) {
             if ((k.stride == 2 && x % 2 != parity) || (i == half && x % 2)) continue;
-            weigh(s->open[k.stride == 1 ? x : (x + 1) / 2], pair, head, x * half + (x + 1) / 2 + i, k.vectors);
+            weigh(s->open[k.stride == 1 ? x : (x + 1) / 2], pair, head, x * half + (x + 1) / 2 + i, k.vectors, !x && !i);
         }
     }
 }
@@ -183,9 +188,9 @@ ERT_INLINE int open_count(shape k) { return (k.size - 1) / k.stride + 1; }
 /* Opens an output, and completes the last one. */
 ERT_INLINE void advance(slider *s, const header *head, shape k) {
     ERT_UNROLL
-    for (int i = open_count(k) - 1; i >= 0; i--) {
-        s->open[i][0] = i ? s->open[i - 1][0] : (ert_sums){0};
-        s->open[i][1] = i ? s->open[i - 1][1] : (ert_sums){0};
+    for (int i = open_count(k) - 1; i > 0; i--) {
+        s->open[i][0] = s->open[i - 1][0];
+        s->open[i][1] = s->open[i - 1][1];
     }
     if (k.stride == 2) take_column(s, head, k, 1);
     take_column(s, head, k, 0);
@@ -257,7 +262,7 @@ ERT_INLINE void weigh_taps(const uint8_t *const *taps, int32_t pairs, const head
     for (int32_t i = 0; i < pairs; i++, taps += 2) {
         __m256i pair[2], upper = load_block(taps[0] + first, vectors, is_unsigned);
         interleave(upper, load_block(taps[1] + first, vectors, is_unsigned), pair, vectors);
-        weigh(sums, pair, head, i, vectors);
+        weigh(sums, pair, head, i, vectors, false);
     }
     store_any(sums, head, clamps, out + first, vectors);
 }
