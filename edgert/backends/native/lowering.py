@@ -101,7 +101,8 @@ def lowerings() -> Iterator[Lowering]:
 
 def find_lowering(node: Node) -> Lowering | str:
     """The first lowering that takes the operator, or the reason why none does."""
-    reason, types = None, []
+    reason = None
+    types: list[str] = []
     for lowering in lowerings():
         if node.kind not in lowering.kinds:
             continue
