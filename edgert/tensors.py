@@ -1,20 +1,178 @@
-"""Where each tensor's bytes are during a run."""
+"""Where each tensor's bytes are during a run: static views of the arena, IO tensors, and the dynamic pool."""
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, Protocol
 
-from planner.graph import Array, Tensor
+import numpy as np
+
+from planner.errors import BudgetError, InputError
+from planner.graph import Array, Shape, Tensor, describe
+
+FIRST_IO = 2  # in `Frame.bases`, after the arena's two parts
+NOTHING: Array = np.empty(0, np.uint8)
+
+_SMALLEST_BLOCK = 64
+_CACHE_LINE = 64
+
+
+def allocate(size: int) -> Array:
+    """Bytes that start on a cache line."""
+    try:
+        block = np.empty(size + _CACHE_LINE, np.uint8)
+    except (MemoryError, ValueError, OverflowError):
+        raise BudgetError(f"this machine cannot allocate {size:,} bytes", size) from None
+    start = -block.ctypes.data % _CACHE_LINE
+    return block[start : start + size]
+
+
+def view(base: Array, offset: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Part of any contiguous array's bytes, as another type and shape."""
+    if offset == 0 and base.dtype == dtype and base.size == math.prod(shape):
+        return base.reshape(shape)
+    return np.ndarray(shape, dtype, base, offset)
+
+
+class Resizable(Protocol):
+    """Storage for a tensor whose shape is known only once it is about to be written."""
+
+    def resize(self, shape: Shape, dtype: np.dtype[Any]) -> Array: ...
+
+
+class Pool:
+    """The dynamic tensor manager. It reuses its blocks, and never holds more than `limit` bytes of them."""
+
+    def __init__(self) -> None:
+        self.limit = 0
+        self.size = 0
+        self._free: list[Array] = []
+        self._holders: set[DynamicTensor] = set()
+
+    def take(self, size: int, holder: DynamicTensor) -> Array:
+        self._holders.add(holder)
+        fitting = [at for at, block in enumerate(self._free) if size <= len(block) <= 2 * size + _SMALLEST_BLOCK]
+        if fitting:
+            return self._free.pop(min(fitting, key=lambda at: len(self._free[at])))
+        # Powers of two serve a tensor that grows step by step. Whatever is too small for this one has had its day.
+        rounded = max(_SMALLEST_BLOCK, 1 << (size - 1).bit_length())
+        self._drop([block for block in self._free if self.size + rounded <= self.limit and len(block) > size])
+        if self.size + size > self.limit:
+            raise BudgetError(
+                f"tensors whose shapes depend on data need {self.size + size:,} bytes, "
+                f"but the budget leaves {self.limit:,} beside the arena"
+            )
+        block = allocate(rounded if 2 * (self.size + rounded) <= self.limit else size)
+        self.size += len(block)
+        return block
+
+    def give_back(self, block: Array, holder: DynamicTensor) -> None:
+        self._holders.discard(holder)
+        self._free.append(block)
+
+    def release_all(self) -> None:
+        """Ends a run, however it went."""
+        while self._holders:
+            self._holders.pop().release()
+
+    def _drop(self, kept: list[Array]) -> None:
+        self.size -= sum(map(len, self._free)) - sum(map(len, kept))
+        self._free = kept
+
+
+class DynamicTensor:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._block: Array | None = None
+        self.array = NOTHING
+
+    def resize(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        self.release()
+        self._block = self._pool.take(math.prod(shape) * dtype.itemsize, self)
+        self.array = np.ndarray(shape, dtype, self._block)
+        return self.array
+
+    def release(self) -> None:
+        block, self._block, self.array = self._block, None, NOTHING
+        if block is not None:
+            self._pool.give_back(block, self)
+
+
+class CallerTensor:
+    """An output whose shape depends on data: a new array, or the start of the one that the caller gave."""
+
+    def __init__(self, name: str, capacity: Array | None) -> None:
+        self._name, self._capacity = name, capacity
+
+    def resize(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        if self._capacity is None:
+            return np.empty(shape, dtype)
+        needed = math.prod(shape) * dtype.itemsize
+        if needed > self._capacity.nbytes:
+            raise InputError(
+                f"output {self._name!r} is {describe(dtype, shape)} on this run and needs {needed:,} bytes, "
+                f"but its array in `out` has {self._capacity.nbytes:,}"
+            )
+        return view(self._capacity, 0, shape, dtype)
 
 
 class Frame:
-    """One graph's memory in one workspace."""
+    """One graph's memory in one workspace: the registry that static, IO and dynamic tensors share."""
 
-    # Contiguous arrays: the arena's working and persistent parts (uint8), then the graph's inputs and outputs,
-    # which are re-pointed on every run. The list itself stays the same object.
-    bases: list[Array]
-    # The arenas in backends' own memories, by `Capabilities.memory`.
-    memories: dict[str, Any]
-    # The graph's inputs and outputs, in the order of `bases[2:]`.
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
+    def __init__(
+        self,
+        working: Array,
+        state: Array,
+        inputs: tuple[Tensor, ...],
+        outputs: tuple[Tensor, ...],
+        memories: dict[str, Any] | None = None,
+    ) -> None:
+        # Contiguous arrays: the arena's working and persistent parts (uint8), then the graph's inputs and
+        # outputs, which are re-pointed on every run, then its dynamic tensors. The list stays the same object.
+        self.bases: list[Array] = [working, state, *[NOTHING] * (len(inputs) + len(outputs))]
+        # The arenas in backends' own memories, by `Capabilities.memory`.
+        self.memories = memories or {}
+        self.inputs, self.outputs = inputs, outputs
+        self._resizable: dict[int, Resizable] = {}
+
+    def add_dynamic(self, pool: Pool) -> DynamicTensor:
+        """Registers a dynamic tensor as the next base."""
+        tensor = self._resizable[len(self.bases)] = DynamicTensor(pool)
+        self.bases.append(NOTHING)
+        return tensor
+
+    def point(self, base: int, target: Array | Resizable) -> None:
+        """Points an IO tensor at an array, or at a tensor that is resized through it."""
+        if isinstance(target, np.ndarray):
+            self.bases[base] = target
+            return
+        self._resizable[base] = target
+        tensor = self.outputs[base - FIRST_IO - len(self.inputs)]
+        if not tensor.dynamic:
+            self.resize(base, tensor.shape, tensor.dtype)
+
+    def resize(self, base: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        self.bases[base] = NOTHING
+        array = self.bases[base] = self._resizable[base].resize(shape, dtype)
+        return array
+
+    def forget_io(self) -> None:
+        """Lets go of the caller's arrays."""
+        for base in range(FIRST_IO, FIRST_IO + len(self.inputs) + len(self.outputs)):
+            self.bases[base] = NOTHING
+            self._resizable.pop(base, None)
+
+    def array(self, tensor: Tensor, base: int | None, offset: int) -> Array:
+        """A whole tensor as it stands now."""
+        assert base is not None
+        return self.bases[base] if tensor.dynamic else view(self.bases[base], offset, tensor.shape, tensor.dtype)
+
+
+class Through:
+    """A frame's dynamic tensor, as the target of another graph's IO tensor."""
+
+    def __init__(self, frame: Frame, base: int) -> None:
+        self._frame, self._base = frame, base
+
+    def resize(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        return self._frame.resize(self._base, shape, dtype)

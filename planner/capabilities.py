@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from planner.graph import Node
+from planner.graph import Array, Node
 
 HOST = "host"
 
 # Operators that only the planner makes.
 COPY = "COPY"  # one input's bytes into one output, both in the same memory
 TRANSFER = "TRANSFER"  # the same between the host and a backend's own memory; that backend runs it
+OBSERVE = "OBSERVE"  # shows its inputs, the outputs of the operator with the same id, to a debug callback
+OPAQUE = "OPAQUE"  # in a plan for another runtime, an operator that only that runtime knows
+INTERNAL = (COPY, TRANSFER, OBSERVE, OPAQUE)
 
 
 class Needs(NamedTuple):
@@ -47,3 +50,11 @@ class Capabilities(NamedTuple):
     alignment: int = 16
     # The rough price of starting a step, in the time of one multiply-accumulate of the native backend.
     step_cost: int = 2_000
+
+
+# What a plan names in place of a backend for operators that need none.
+VIEW = "view"  # its outputs are already in place
+RUNTIME = "runtime"  # control flow and OBSERVE, which the runtime does itself
+
+# Computes an operator's outputs from its inputs for constant folding, or returns None if it cannot.
+Evaluate = Callable[[Node, Sequence[Array | None]], Sequence[Array] | None]

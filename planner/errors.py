@@ -27,3 +27,21 @@ class BudgetError(Error):
 
 class InputError(Error):
     """An array, a file or an option from the caller cannot be used."""
+
+
+class blame:
+    """Reports what a rule or kernel trips over as a fault of the operator that it was given."""
+
+    __slots__ = ("_culprit",)
+
+    def __init__(self, culprit: object) -> None:
+        self._culprit = culprit
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, MemoryError):
+            raise BudgetError(f"{self._culprit} needs more memory than this machine has") from error
+        if isinstance(error, LookupError | ValueError | TypeError | ArithmeticError | AttributeError | AssertionError):
+            raise ModelError(f"{self._culprit} is inconsistent: {error!r}") from error

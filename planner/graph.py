@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -149,13 +149,16 @@ class Graph:
     name: str = ""
 
     def node(self, op: Operator) -> Node:
-        tensors = self.tensors
-        return Node(
-            op,
-            tuple(None if index == ABSENT else tensors[index] for index in op.inputs),
-            tuple(tensors[index] for index in op.outputs),
-            tuple(tensors[index] for index in op.intermediates),
-        )
+        return resolve(op, self.tensors)
+
+
+def resolve(op: Operator, tensors: Sequence[Tensor]) -> Node:
+    return Node(
+        op,
+        tuple([None if index == ABSENT else tensors[index] for index in op.inputs]),
+        tuple([tensors[index] for index in op.outputs]),
+        tuple([tensors[index] for index in op.intermediates]),
+    )
 
 
 class Signature(NamedTuple):
@@ -176,6 +179,12 @@ class Model:
     metadata: Mapping[str, memoryview] = field(default_factory=dict)
     description: str = ""
     source: Any = None  # the whole file, as an mmap or bytes; None for a model built in memory
+
+    @property
+    def weights_bytes(self) -> int:
+        """The size of the constants, counting once those that share a buffer."""
+        constants = (tensor for graph in self.graphs for tensor in graph.tensors if tensor.data is not None)
+        return sum({t.origin or id(t): t.nbytes // (2 if t.type == "int4" else 1) for t in constants}.values())
 
 
 _STORAGE = {"int4": "int8", "resource": "int32"}
@@ -201,3 +210,7 @@ def storage_dtype(type_name: str) -> np.dtype[Any]:
 def describe(dtype: object, shape: Shape) -> str:
     """A type and a shape as messages and tables write them: int8[1,96,96,3]."""
     return f"{dtype}[{','.join(map(str, shape))}]"
+
+
+def align(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment

@@ -1,1 +1,40 @@
-"""The backends."""
+"""The backends, and what another package needs to add one."""
+
+from edgert.backends.protocol import (
+    STATE,
+    WORKING,
+    Address,
+    Backend,
+    Block,
+    Context,
+    Placed,
+    Segment,
+    Step,
+    Task,
+    Timing,
+    Workload,
+)
+from edgert.tensors import Frame
+from edgert.weights import Transform
+from planner.capabilities import Capabilities, Needs
+from planner.graph import Node
+
+__all__ = [
+    "STATE",
+    "WORKING",
+    "Address",
+    "Backend",
+    "Block",
+    "Capabilities",
+    "Context",
+    "Frame",
+    "Needs",
+    "Node",
+    "Placed",
+    "Segment",
+    "Step",
+    "Task",
+    "Timing",
+    "Transform",
+    "Workload",
+]

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from planner.capabilities import Capabilities
 from planner.graph import Array, Node
+from planner.steps import Block as Block
+from planner.steps import Step as Step
 
 if TYPE_CHECKING:
     from edgert.tensors import Frame
@@ -27,13 +29,6 @@ class Address(NamedTuple):
     ring: int
 
 
-class Block(NamedTuple):
-    """Working bytes in the backend's memory (for the host, `frame.bases[WORKING]`), aligned to 16 or more."""
-
-    offset: int
-    size: int
-
-
 class Placed(NamedTuple):
     """An operator with the place of everything it touches."""
 
@@ -41,16 +36,9 @@ class Placed(NamedTuple):
     inputs: tuple[Address | None, ...]  # None for constants and absent inputs
     outputs: tuple[Address, ...]
     rows: int  # the count of its `RowRule`, or 1 if the backend does not stream it
+    # In the backend's memory (for the host, `frame.bases[WORKING]`), aligned to 16 or more.
     scratch: Block  # thread 0's; each further thread's follows at once
     carry: Block
-
-
-class Step(NamedTuple):
-    """Rows [start, stop) of `Segment.operators[op]`. An operator's steps come in order and cover its rows once."""
-
-    op: int
-    start: int
-    stop: int
 
 
 class Segment(NamedTuple):
@@ -61,7 +49,7 @@ class Segment(NamedTuple):
     """
 
     operators: tuple[Placed, ...]
-    steps: Sequence[Step]
+    steps: Sequence[Step]  # their `op` counts in `operators`
     # The tensors (`op.outputs` indices) that anything after the segment reads. The rest may stay unwritten.
     exports: frozenset[int]
 

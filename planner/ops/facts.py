@@ -19,7 +19,7 @@ class RowRule(NamedTuple):
     `accumulates`, a step is instead a range of its input's rows, and the last step writes the whole output.
     """
 
-    count: int
+    count: int  # type: ignore[assignment]  # hides tuple.count, which nobody needs
     reach: tuple[Reach | None, ...]  # per input; None where every step may read all of it
     accumulates: bool = False
 

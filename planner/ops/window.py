@@ -60,7 +60,7 @@ def window_of(node: Node) -> Window:
 def _axis(node: Node, name: str, size: int, kernel: int, padding: tuple[int, int] | None) -> Axis:
     stride, dilation = node.options[f"stride_{name}"], node.options.get(f"dilation_{name}_factor", 1)
     node.require(
-        0 < min(kernel, stride, dilation) and max(kernel, stride, dilation) < 2**15,
+        min(kernel, stride, dilation) > 0 and max(kernel, stride, dilation) < 2**15,
         f"has kernel size {kernel}, stride {stride} and dilation {dilation}; each must be from 1 to 32767",
     )
     span = (kernel - 1) * dilation + 1

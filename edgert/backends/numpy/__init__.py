@@ -1,1 +1,56 @@
-"""The numpy backend."""
+"""The numpy backend: every operator, written to be read. Its kernels load only when a model asks for them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from edgert.backends.protocol import Backend, Context, Segment, Workload
+from planner.capabilities import Capabilities, Needs
+from planner.errors import InputError
+from planner.graph import Node
+
+_STEP_COST = 1_500_000  # some tens of numpy calls
+
+
+def _refusal(node: Node) -> str | None:
+    from edgert.backends.numpy.evaluate import refusal
+
+    return refusal(node)
+
+
+def _streams(node: Node) -> bool:
+    from edgert.backends.numpy.workload import streams
+
+    return streams(node)
+
+
+def _needs(node: Node, rows: int) -> Needs:
+    from edgert.backends.numpy.workload import needs
+
+    return needs(node, rows)
+
+
+class NumpyBackend(Backend):
+    capabilities = Capabilities(
+        "numpy",
+        _refusal,
+        _streams,
+        _needs,
+        folds=frozenset({"explicit_padding", "input_layout", "output_layout"}),
+        step_cost=_STEP_COST,
+    )
+
+    def __init__(self, options: Mapping[str, Any], rounding: str) -> None:
+        if options:
+            raise InputError(f"the numpy backend has no options, but was given {sorted(options)}")
+
+    def types(self) -> Mapping[str, Sequence[str]]:
+        from edgert.backends.numpy.kernel import all_kernels
+
+        return {kind: kernel.types for kind, kernel in all_kernels().items()}
+
+    def pack(self, segment: Segment, context: Context) -> Workload:
+        from edgert.backends.numpy.workload import NumpyWorkload
+
+        return NumpyWorkload(segment, context)

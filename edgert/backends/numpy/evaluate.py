@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from edgert.backends.numpy.kernel import Kernel, Rows, Work, find_kernel
 from edgert.backends.protocol import Context
+from edgert.weights import Lease
 from planner.graph import Array, Node, NotConstant
 from planner.ops import facts_of
 
@@ -23,7 +25,8 @@ def refusal(node: Node) -> str | None:
     typed = node.optional(found.typed)
     if typed is not None and typed.type not in found.types:
         return f"it takes {', '.join(found.types)}, not {typed.type}"
-    return found.refusal(node)
+    # What depends on shapes that are not known yet is asked again at run time.
+    return None if any(tensor and tensor.dynamic for tensor in (*node.inputs, *node.outputs)) else found.refusal(node)
 
 
 def kernel_of(node: Node) -> Kernel:
@@ -50,6 +53,14 @@ def evaluator(node: Node, context: Context) -> Evaluator:
     except NotConstant:
         passing = context._replace(weights=context.weights.passing())
         return lambda arrays: _prepare(with_values(node, arrays), passing)(arrays)
+
+
+def fold(node: Node, arrays: Sequence[Array | None], rounding: str) -> list[Array] | None:
+    """The planner's `Evaluate`."""
+    if refusal(node):
+        return None
+    with np.errstate(all="ignore"):
+        return evaluator(node, Context(Lease(None, Counter()), rounding, 1))(arrays)
 
 
 def _prepare(node: Node, context: Context) -> Evaluator:

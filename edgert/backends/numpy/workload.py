@@ -1,0 +1,203 @@
+"""Binds numpy kernels to a frame, so that they read and write the arena and the caller's arrays in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+
+from edgert.backends.numpy.evaluate import evaluator, kernel_of, refusal, with_values
+from edgert.backends.numpy.kernel import Rows, Work
+from edgert.backends.protocol import WORKING, Address, Context, Placed, Segment, Timing
+from edgert.tensors import FIRST_IO, NOTHING, Frame, view
+from planner.capabilities import Needs
+from planner.errors import ModelError, UnsupportedError, blame
+from planner.graph import Array, Node, NotConstant, Tensor, describe
+from planner.lower.shaping import sized
+from planner.ops import facts_of
+from planner.ops.facts import same_rows
+
+
+def streams(node: Node) -> bool:
+    if kernel_of(node).by_rows:
+        return True
+    rule = facts_of(node.kind).rows(node)
+    return rule is not None and not rule.accumulates and all(reach in (None, same_rows) for reach in rule.reach)
+
+
+def needs(node: Node, rows: int) -> Needs:
+    return Needs() if _is_irregular(node) else kernel_of(node).needs(node, rows)
+
+
+def _is_irregular(node: Node) -> bool:
+    """Such an operator runs on whole arrays, outside the plan's rows and scratch."""
+    operands = [tensor for tensor in (*node.inputs, *node.outputs) if tensor]
+    stateful_rows = any(tensor.variable for tensor in operands) and kernel_of(node).by_rows
+    return stateful_rows or any(tensor.dynamic or not tensor.size for tensor in operands)
+
+
+class NumpyWorkload:
+    def __init__(self, segment: Segment, context: Context) -> None:
+        self._segment, self._context = segment, context
+        self._functions = [self._prepare(placed.node) for placed in segment.operators]
+        self.kernels = [kernel_of(placed.node).prepare.__name__.strip("_") for placed in segment.operators]
+
+    def _prepare(self, node: Node) -> Callable[..., Any] | None:
+        """None for an operator that can be prepared only at run time."""
+        with blame(node.op), np.errstate(all="ignore"):
+            try:
+                return None if _is_irregular(node) else kernel_of(node).prepare(node, self._context)
+            except NotConstant:
+                return None
+
+    def bind(self, frame: Frame) -> NumpyTask:
+        passing = self._context._replace(weights=self._context.weights.passing())
+        bound = [_Bound(*pair, frame, passing) for pair in zip(self._segment.operators, self._functions, strict=True)]
+        steps = self._segment.steps
+        return NumpyTask([bound[step.op].call(step.start, step.stop) for step in steps], self._segment)
+
+
+class NumpyTask:
+    def __init__(self, calls: Sequence[Callable[[], None]], segment: Segment) -> None:
+        self._calls, self._segment = calls, segment
+
+    def run(self, first: int, stop: int) -> None:
+        at = first
+        try:
+            with np.errstate(all="ignore"):
+                for at in range(first, stop):
+                    self._calls[at]()
+        except Exception:
+            with blame(self._segment.operators[self._segment.steps[at].op].node.op):
+                raise
+
+    def time(self, first: int, stop: int) -> list[Timing]:
+        timings = []
+        for at in range(first, stop):
+            start = perf_counter_ns()
+            self.run(at, at + 1)
+            timings.append(Timing(self._segment.steps[at].op, start, perf_counter_ns()))
+        return timings
+
+
+class _Bound:
+    """One operator in one frame."""
+
+    def __init__(self, placed: Placed, function: Callable[..., Any] | None, frame: Frame, passing: Context) -> None:
+        self._placed, self._node, self._frame, self._passing = placed, placed.node, frame, passing
+        self._function, self._late = function, function is None
+        self._by_rows = kernel_of(placed.node).by_rows
+        self._irregular = _is_irregular(placed.node)
+        # The operands in the caller's arrays, which are looked up again for each step and never kept.
+        self._moving: list[tuple[Rows, Tensor, Address]] = []
+        if self._irregular:
+            return
+        node = placed.node
+        self._inputs = [t and self._rows(t, address) for t, address in zip(node.inputs, placed.inputs, strict=True)]
+        self._outputs = [self._rows(*pair) for pair in zip(node.outputs, placed.outputs, strict=True)]
+        rule = facts_of(node.kind).rows(node) if streams(node) else None
+        self._streamed = [reach is not None for reach in rule.reach] if rule else [False] * len(node.inputs)
+
+    def _rows(self, tensor: Tensor, address: Address | None) -> Rows:
+        if address is None:
+            assert tensor.data is not None
+            return Rows.of(tensor, tensor.data)
+        if address.base is not None and address.base < FIRST_IO:
+            return Rows(self._view(tensor, address))
+        self._moving.append((Rows(NOTHING), tensor, address))
+        return self._moving[-1][0]
+
+    def _view(self, tensor: Tensor, address: Address) -> Array:
+        assert address.base is not None
+        return view(self._frame.bases[address.base], address.offset, (address.ring, *tensor.row_shape), tensor.dtype)
+
+    def call(self, start: int, stop: int) -> Callable[[], None]:
+        if self._irregular:
+            return self._run_irregular
+        action: Callable[[], None]
+        if self._by_rows:
+            working = self._frame.bases[WORKING]
+            scratch, carry = (
+                working[offset : offset + size] for offset, size in (self._placed.scratch, self._placed.carry)
+            )
+            action = partial(self._run_rows, Work(self._inputs, self._outputs, start, stop, scratch, carry))
+        elif stop - start == self._placed.rows:
+            action = self._run_whole
+        else:
+            action = partial(self._run_slices, start, stop)
+        return partial(self._run_fresh, action, start) if self._moving or self._late else action
+
+    def _run_fresh(self, action: Callable[[], None], start: int) -> None:
+        for rows, tensor, address in self._moving:
+            rows.data = self._view(tensor, address)
+        try:
+            if self._late and start == 0:
+                whole = [None if by_row else a for a, by_row in zip(self._whole_inputs(), self._streamed, strict=True)]
+                self._function = kernel_of(self._node).prepare(with_values(self._node, whole), self._passing)
+            action()
+        finally:
+            for rows, _, _ in self._moving:
+                rows.data = NOTHING
+
+    def _whole_inputs(self) -> list[Array | None]:
+        return [
+            rows.data.reshape(tensor.shape) if tensor and rows and len(rows.data) == tensor.rows else None
+            for tensor, rows in zip(self._node.inputs, self._inputs, strict=True)
+        ]
+
+    def _run_rows(self, work: Work) -> None:
+        assert self._function
+        self._function(work)
+
+    def _run_whole(self) -> None:
+        self._store(self._whole_inputs(), [rows.data for rows in self._outputs])
+
+    def _run_slices(self, start: int, stop: int) -> None:
+        """In pieces that end wherever any of the rings wraps."""
+        streamed = [rows for rows, by_row in zip(self._inputs, self._streamed, strict=True) if rows and by_row]
+        arguments = self._whole_inputs()
+        while start < stop:
+            count = min(
+                stop - start, *(len(rows.data) - start % len(rows.data) for rows in (*streamed, *self._outputs))
+            )
+            for at, rows in enumerate(self._inputs):
+                if rows and self._streamed[at]:
+                    arguments[at] = next(rows.runs(start, start + count))[1][None]
+            self._store(arguments, [next(rows.runs(start, start + count))[1] for rows in self._outputs])
+            start += count
+
+    def _store(self, arguments: Sequence[Array | None], targets: Sequence[Array]) -> None:
+        assert self._function
+        results = self._function(*arguments)
+        for target, result in zip(targets, results if isinstance(results, tuple | list) else (results,), strict=True):
+            target[...] = np.asarray(result).reshape(target.shape)
+
+    def _run_irregular(self) -> None:
+        """Shapes the operator by its inputs as they are now. The outputs get their room before it computes."""
+        placed, frame = self._placed, self._frame
+        arrays = [
+            tensor and (tensor.data if address is None else frame.array(tensor, address.base, address.offset))
+            for tensor, address in zip(placed.node.inputs, placed.inputs, strict=True)
+        ]
+        node = with_values(placed.node, arrays)
+        shapes = facts_of(node.kind).shapes(node)
+        outputs, targets = [], []
+        for tensor, shape, (base, offset, _) in zip(node.outputs, shapes, placed.outputs, strict=True):
+            outputs.append(actual := sized(replace(tensor, variable=False), shape, node.op))
+            if tensor.dynamic and base is not None:
+                targets.append(frame.resize(base, actual.shape, actual.dtype))
+            elif actual.shape == tensor.shape:
+                targets.append(frame.array(tensor, base, offset))
+            else:
+                found, expected = describe(actual.type, actual.shape), describe(tensor.type, tensor.shape)
+                raise ModelError(f"{node.op} makes {found} where {expected} is expected")
+        node = node._replace(outputs=tuple(outputs))
+        if reason := refusal(node):
+            raise UnsupportedError(f"{node.op} cannot run on these inputs: {reason}")
+        if any(target.size for target in targets):
+            for target, result in zip(targets, evaluator(node, self._passing)(arrays), strict=True):
+                target[...] = result

@@ -1,0 +1,60 @@
+"""Custom operators that the user writes in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from planner.capabilities import INTERNAL
+from planner.errors import InputError
+from planner.graph import Array, Node, Shape
+from planner.lower.support import LOWERED
+from planner.ops import find_facts
+from planner.ops.facts import Facts, define
+
+_registered: set[str] = set()
+
+
+def register_operator(
+    name: str,
+    shapes: Callable[[list[Shape | None], Mapping[str, Any]], Sequence[Sequence[int]]],
+    function: Callable[[list[Array | None], Mapping[str, Any]], Sequence[Any]],
+) -> None:
+    """Implements the custom operator `name` for models that are loaded afterwards.
+
+    `shapes(input_shapes, options)` and `function(inputs, options)` each return a list with one entry per output.
+    `options` is the operator's FlexBuffers map, with the raw bytes under "custom_options". Absent inputs are None.
+    """
+    from edgert.backends.numpy.kernel import ANY, Function, kernel
+    from edgert.backends.protocol import Context
+
+    if not isinstance(name, str) or not callable(shapes) or not callable(function):
+        raise InputError("register_operator takes a name, a shape rule and a function")
+    if name not in _registered and (name in (*LOWERED, *INTERNAL) or find_facts(name)):
+        raise InputError(f"{name} is built in, and cannot be replaced")
+
+    def options(node: Node) -> dict[str, Any]:
+        return {**node.options, "custom_options": node.op.custom_options}
+
+    def rule(node: Node) -> list[Shape]:
+        return [tuple(shape) for shape in shapes([tensor and tensor.shape for tensor in node.inputs], options(node))]
+
+    def custom(node: Node, context: Context) -> Function:
+        settings = options(node)
+
+        def call(*arrays: Array | None) -> list[Any]:
+            results = function([None if array is None else _read_only(array) for array in arrays], settings)
+            node.require(isinstance(results, list | tuple), "must return a list with one array per output")
+            return list(results)
+
+        return call
+
+    define(name, facts=Facts(rule, pure=False))
+    kernel(name, types=ANY)(custom)
+    _registered.add(name)
+
+
+def _read_only(array: Array) -> Array:
+    locked = array.view()
+    locked.flags.writeable = False
+    return locked

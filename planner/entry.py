@@ -1,0 +1,74 @@
+"""A model's entry points: the first subgraph, and the named signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from planner.errors import InputError
+from planner.graph import Model, Shape, Tensor, describe
+
+
+class Entry(NamedTuple):
+    """A subgraph with its inputs and outputs in the order in which the caller passes and gets them."""
+
+    graph: int
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+    positions: Mapping[str, int]  # every name that an input answers to
+
+
+def find_entry(model: Model, signature: str | None) -> Entry:
+    chosen = next((each for each in model.signatures if each.name == signature), None)
+    if chosen is None and signature is not None:
+        known = ", ".join(repr(each.name) for each in model.signatures) or "none"
+        raise InputError(f"the model has no signature {signature!r}; it has {known}")
+    index = chosen.graph if chosen else 0
+    graph = model.graphs[index]
+    inputs = tuple(chosen.inputs.values()) if chosen else graph.inputs
+    outputs = tuple(chosen.outputs.values()) if chosen else graph.outputs
+    tensor_names = tuple(graph.tensors[tensor].name for tensor in inputs)
+    input_names = tuple(chosen.inputs) if chosen else tensor_names
+    output_names = tuple(chosen.outputs) if chosen else tuple(graph.tensors[tensor].name for tensor in outputs)
+
+    place = {tensor: position for position, tensor in enumerate(inputs)}
+    positions = {
+        name: place[tensor]
+        for each in model.signatures
+        if each.graph == index
+        for name, tensor in each.inputs.items()
+        if tensor in place
+    }
+    for names in (tensor_names, input_names):
+        positions.update({name: position for position, name in enumerate(names) if name})
+    return Entry(index, inputs, outputs, input_names, output_names, positions)
+
+
+def input_position(entry: Entry, name: str) -> int:
+    if name not in entry.positions:
+        raise InputError(f"the model has no input {name!r}; it has {', '.join(map(repr, entry.input_names))}")
+    return entry.positions[name]
+
+
+def takes_shape(tensor: Tensor, shape: Shape) -> bool:
+    """Whether the file lets an input have a shape."""
+    allowed = tensor.signature or tensor.shape
+    return shape == tensor.shape or (
+        len(shape) == len(allowed) and all(want in (-1, got) for want, got in zip(allowed, shape, strict=True))
+    )
+
+
+def input_shapes(model: Model, entry: Entry, named: Mapping[str, Sequence[int]]) -> tuple[Shape, ...]:
+    """Every input's shape: the file's, except where `named` gives another that the file allows."""
+    tensors = [model.graphs[entry.graph].tensors[index] for index in entry.inputs]
+    shapes = [tensor.shape for tensor in tensors]
+    for name, extents in named.items():
+        position = input_position(entry, name)
+        tensor, shape = tensors[position], tuple(extents)
+        if not takes_shape(tensor, shape):
+            allowed = describe(tensor.type, tensor.signature or tensor.shape)
+            raise InputError(f"input {name!r} is {allowed}, so it cannot take the shape {list(shape)}")
+        shapes[position] = shape
+    return tuple(shapes)

@@ -1,0 +1,127 @@
+"""Finds the layout of one graph that serves the goal within a limit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from planner.capabilities import HOST, RUNTIME, Capabilities, Needs
+from planner.device import Device, Region
+from planner.graph import Node, align
+from planner.layout import lay_out
+from planner.lower.model import Lowered
+from planner.lower.state import State
+from planner.options import Options
+from planner.plan import GraphPlan, Layout
+from planner.schedule.estimates import cache_sizes
+from planner.schedule.order import candidate_orders
+from planner.schedule.problem import Problem, build_problem
+from planner.schedule.search import Search, whole_chains
+from planner.schedule.stripes import Chain
+from planner.schedule.views import Views, find_views
+
+_RETRIES = 6  # of the search, each leaving more room for the gaps that placement left in the last
+
+
+class Setting(NamedTuple):
+    """What all the graphs of one plan share."""
+
+    device: Device
+    options: Options
+    backends: Sequence[Capabilities]
+    state: State
+    alignment: int
+
+
+def total_bytes(layout: Layout) -> int:
+    return sum(layout.sizes.values())
+
+
+def fit_graph(lowered: Lowered, setting: Setting, goal: str, limit: int, regions: Sequence[Region]) -> GraphPlan:
+    """Where nothing meets `limit`, the result is the smallest layout."""
+    children = {
+        position: tuple(fit_graph(child, setting, goal, limit, regions[:1]) for child in graphs)
+        for position, graphs in lowered.children.items()
+    }
+    fitter = _Fitter(lowered, setting, runtime_capabilities(lowered, children, setting.alignment), regions)
+    layout = (fitter.fastest(limit) if goal == "speed" else None) or fitter.smallest()
+    return GraphPlan(lowered.assigned.graph, lowered.assigned.choices, layout, children)
+
+
+def runtime_capabilities(lowered: Lowered, children: Mapping[int, Sequence[GraphPlan]], alignment: int) -> Capabilities:
+    """A call's scratch is its subgraphs' working memory. A loop's carry is the spare copy of what it computes."""
+    operators = lowered.assigned.graph.operators
+    scratch = {id(operators[at]): max(graph.host_bytes for graph in graphs) for at, graphs in children.items()}
+
+    def needs(node: Node, rows: int) -> Needs:
+        spares = node.outputs if node.kind == "WHILE" else ()
+        carry = sum(align(tensor.nbytes, alignment) for tensor in spares if not tensor.dynamic)
+        return Needs(scratch.get(id(node.op), 0), carry)
+
+    return Capabilities(RUNTIME, lambda node: None, needs=needs)
+
+
+class _Fitter:
+    def __init__(self, lowered: Lowered, setting: Setting, runtime: Capabilities, regions: Sequence[Region]) -> None:
+        self._setting, self._regions = setting, regions
+        graph, layers = lowered.assigned.graph, setting.options.layers
+        self._outside = (*graph.inputs, *graph.outputs)
+        views = Views(frozenset(), {}) if layers else find_views(graph, self._outside)
+        backends = {backend.id: backend for backend in (*setting.backends, runtime)}
+        orders = [range(len(graph.operators))] if layers else candidate_orders(graph)
+        self._problems = [
+            build_problem(
+                lowered.assigned, order, views, set(self._outside), backends, setting.options.threads, setting.alignment
+            )
+            for order in orders
+        ]
+
+    @cached_property
+    def _searches(self) -> list[tuple[Problem, Search]]:
+        return [(problem, Search(problem, self._setting.device)) for problem in self._problems]
+
+    def _lay_out(self, problem: Problem, chains: Sequence[Chain]) -> Layout | None:
+        return lay_out(problem, chains, self._outside, self._setting.state, self._regions)
+
+    def fastest(self, limit: int) -> Layout | None:
+        problem = self._problems[0]
+        largest = max((storage.size for storage in problem.storages.values() if storage.memory == HOST), default=0)
+        # Streaming gains no time where every tensor stays in cache anyway.
+        if self._setting.options.layers or 4 * largest <= cache_sizes(self._setting.device)[1]:
+            layout = self._lay_out(problem, whole_chains(problem))
+            if layout and total_bytes(layout) <= limit:
+                return layout
+        return next(filter(None, (self._within(*pair, limit) for pair in self._searches)), None)
+
+    def _within(self, problem: Problem, search: Search, limit: int) -> Layout | None:
+        aim = limit
+        for _ in range(_RETRIES):
+            chains = search.fastest(aim)
+            if chains is None:
+                break
+            layout = self._lay_out(problem, chains)
+            if layout and total_bytes(layout) <= limit:
+                return layout
+            aim -= max(total_bytes(layout) - limit, aim // 64) if layout else aim // 4
+        return None
+
+    def smallest(self) -> Layout:
+        found = [(*search.smallest(), problem, search) for problem, search in self._searches]
+        peak, chains, problem, search = min(found, key=lambda each: each[0])
+        # Away from the peak there is room for faster chains, if placement can still pack them as tightly.
+        options = [chains] if (faster := search.fastest(peak)) is None else [faster, chains]
+        layouts = []
+        for candidate in options:
+            layout = self._lay_out(problem, candidate)
+            if layout and total_bytes(layout) <= peak:
+                return layout
+            layouts += [layout] if layout else []
+        if layouts:
+            return min(layouts, key=total_bytes)
+        whole = lay_out(problem, chains, self._outside, self._setting.state, [Region(NOWHERE, 0)])
+        assert whole is not None
+        return whole
+
+
+NOWHERE = ""  # the region of buffers that the device's regions cannot hold

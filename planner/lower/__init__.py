@@ -1,0 +1,1 @@
+"""From the file's graphs to graphs that can be scheduled: shaped, simplified and assigned to backends."""

@@ -1,0 +1,103 @@
+"""Gives each operator to the first backend that takes it, and adds the copies between their memories."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.capabilities import HOST, OBSERVE, RUNTIME, TRANSFER, Capabilities
+from planner.errors import blame
+from planner.graph import Graph, Node, Operator
+from planner.lower.support import refuse
+
+
+class Choice(NamedTuple):
+    backend: str
+    refusals: tuple[tuple[str, str], ...] = ()  # the backends before it, each with its reason
+
+
+class Assigned(NamedTuple):
+    graph: Graph
+    choices: tuple[Choice, ...]  # per operator
+    memories: Mapping[int, str]  # the tensors that lie outside the host's memory
+
+
+def ask(node: Node, backends: Sequence[Capabilities]) -> tuple[Capabilities | None, tuple[tuple[str, str], ...]]:
+    """The backend that takes an operator, and why those before it did not. The last must be the complete one."""
+    refusals = []
+    for backend in backends:
+        reason = None if backend is backends[-1] else _only_for_the_last(node, backend)
+        with blame(node.op):
+            reason = reason or backend.refusal(node)
+        if reason is None:
+            return backend, tuple(refusals)
+        refusals.append((backend.id, reason))
+    return None, tuple(refusals)
+
+
+def _only_for_the_last(node: Node, backend: Capabilities) -> str | None:
+    operands = [tensor for tensor in (*node.inputs, *node.outputs) if tensor]
+    if any(tensor.dynamic for tensor in operands):
+        return "a shape depends on data"
+    if not all(tensor.size for tensor in operands):
+        return "it has an empty tensor"
+    if backend.memory != HOST and any(tensor.variable for tensor in operands):
+        return "variables stay in the host's memory"
+    return None
+
+
+def assign(graph: Graph, backends: Sequence[Capabilities]) -> Assigned:
+    choices, problems = [], dict[str, list[str]]()
+    for op in graph.operators:
+        if op.kind in ("WHILE", "IF", OBSERVE):
+            choices.append(Choice(RUNTIME))
+            continue
+        backend, refusals = ask(graph.node(op), backends)
+        if backend is None:
+            problems.setdefault(f"{op.kind}: {refusals[-1][1]}", []).append(op.id)
+        else:
+            choices.append(Choice(backend.id, refusals))
+    refuse(problems)
+    own = {backend.id: backend.memory for backend in backends if backend.memory != HOST}
+    if not any(choice.backend in own for choice in choices):
+        return Assigned(graph, tuple(choices), {})
+    return _with_transfers(graph, choices, own)
+
+
+def _with_transfers(graph: Graph, choices: Sequence[Choice], own: Mapping[str, str]) -> Assigned:
+    """A tensor keeps its index on the host, and has a twin in each backend's own memory that it visits."""
+    tensors = list(graph.tensors)
+    placed: list[tuple[Operator, Choice]] = []
+    memories: dict[int, str] = {}
+    twins: dict[tuple[int, str], int] = {}
+    away: dict[int, str] = {}  # tensors that so far exist only with one backend
+
+    def twin(index: int, backend: str) -> int:
+        twins[index, backend] = len(tensors)
+        memories[len(tensors)] = own[backend]
+        tensors.append(tensors[index])
+        return twins[index, backend]
+
+    def fetch(index: int, backend: str | None, op_id: str) -> int:
+        if index < 0 or tensors[index].data is not None:
+            return index
+        if backend is not None and (index, backend) in twins:
+            return twins[index, backend]
+        if owner := away.pop(index, None):
+            placed.append((Operator(TRANSFER, (twins[index, owner],), (index,), id=op_id), Choice(owner)))
+        if backend not in own:
+            return index
+        placed.append((Operator(TRANSFER, (index,), (twin(index, backend),), id=op_id), Choice(backend)))
+        return twins[index, backend]
+
+    for op, choice in zip(graph.operators, choices, strict=True):
+        inputs, outputs = tuple(fetch(index, choice.backend, op.id) for index in op.inputs), op.outputs
+        if choice.backend in own:
+            away.update(dict.fromkeys(outputs, choice.backend))
+            outputs = tuple(twin(index, choice.backend) for index in outputs)
+        placed.append((replace(op, inputs=inputs, outputs=outputs), choice))
+    for position, index in enumerate(graph.outputs):
+        fetch(index, None, f"output {position}")
+    operators = tuple(op for op, _ in placed)
+    return Assigned(replace(graph, tensors=tuple(tensors), operators=operators), tuple(c for _, c in placed), memories)

@@ -1,0 +1,60 @@
+"""Runs the stages of lowering over one entry point and everything that it calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.capabilities import Capabilities, Evaluate
+from planner.entry import Entry, find_entry
+from planner.errors import InputError, ModelError
+from planner.graph import Graph, Model
+from planner.lower.assign import Assigned, ask, assign
+from planner.lower.calls import Specializer
+from planner.lower.shaping import Folder, sized
+from planner.lower.simplify import simplify
+from planner.lower.state import State, find_state
+from planner.lower.support import require_known
+from planner.options import Options
+
+
+class Lowered(NamedTuple):
+    assigned: Assigned
+    children: Mapping[int, tuple[Lowered, ...]]  # the subgraphs of each WHILE and IF, by its position
+
+
+class LoweredModel(NamedTuple):
+    entry: Entry
+    shaped: Graph  # the entry point before simplification
+    graphs: tuple[Lowered, ...]  # the entry point, then what CALL_ONCE runs before it
+    state: State
+
+
+def lower(
+    model: Model, options: Options, backends: Sequence[Capabilities], evaluate: Evaluate, alignment: int
+) -> LoweredModel:
+    entry = find_entry(model, options.signature)
+    require_known(model, entry.graph)
+    declared = [model.graphs[entry.graph].tensors[index] for index in entry.inputs]
+    if len(set(entry.inputs)) != len(declared):
+        raise ModelError("the model lists one tensor twice among its inputs")
+    shapes = [tensor.shape for tensor in declared] if options.shapes is None else options.shapes
+    if len(shapes) != len(declared):
+        raise InputError(f"the model has {len(declared)} inputs, but there are {len(shapes)} shapes")
+    arguments = {
+        index: sized(replace(tensor, data=None), shape, f"input {tensor.name!r}")
+        for index, tensor, shape in zip(entry.inputs, declared, shapes, strict=True)
+    }
+    state = find_state(model, alignment)
+    specializer = Specializer(model, state, Folder(evaluate, model.weights_bytes), options.layers)
+    shaped = specializer.graph(entry.graph, arguments, entry.outputs)
+
+    def finish(graph: Graph) -> Lowered:
+        if not options.layers:
+            graph = simplify(graph, lambda node: ask(node, backends)[0])
+        assigned = assign(graph, backends)
+        calls = ((at, op) for at, op in enumerate(assigned.graph.operators) if op.kind in ("WHILE", "IF"))
+        return Lowered(assigned, {at: tuple(map(finish, op.options["graphs"])) for at, op in calls})
+
+    return LoweredModel(entry, shaped, tuple(map(finish, (shaped, *specializer.initializers.values()))), state)

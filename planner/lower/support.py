@@ -1,0 +1,89 @@
+"""Refuses a model that needs operators or types that edgert lacks, with every cause and its remedy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from planner.capabilities import INTERNAL
+from planner.errors import ModelError, UnsupportedError
+from planner.graph import Model, Operator, has_storage
+from planner.ops import find_facts
+from planner.text import printable
+
+# The options that name a subgraph, for the operators that call one.
+CALLS = {
+    "WHILE": ("cond_subgraph_index", "body_subgraph_index"),
+    "IF": ("then_subgraph_index", "else_subgraph_index"),
+    "CALL_ONCE": ("init_subgraph_index",),
+    "STABLEHLO_COMPOSITE": ("decomposition_subgraph_index",),
+}
+# Lowering replaces these, so they have neither facts nor kernels.
+LOWERED = frozenset((*CALLS, "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"))
+
+_ACCELERATORS = {
+    "edgetpu-custom-op": "the model was compiled for an Edge TPU; use the uncompiled model, from before edgetpu_compiler",
+    "ethos-u": "the model was compiled for an Ethos-U NPU; use the uncompiled model, from before Vela",
+    "DISPATCH_OP": "the model was compiled for an NPU; use the uncompiled model",
+}
+_SHOWN_IDS = 5
+
+
+def callees(model: Model, op: Operator) -> tuple[int, ...]:
+    indices = tuple(op.options.get(name, -1) for name in CALLS.get(op.kind, ()))
+    if not all(isinstance(index, int) and 0 <= index < len(model.graphs) for index in indices):
+        raise ModelError(f"{op} calls subgraphs {list(indices)}, but the model has {len(model.graphs)}")
+    return indices
+
+
+def require_known(model: Model, entry: int) -> None:
+    """Looks only at the subgraphs that `entry` can reach."""
+    problems: dict[str, list[str]] = {}
+    untyped: list[str] = []
+    reached, seen = [entry], {entry}
+    for index in reached:
+        graph = model.graphs[index]
+        used = {*graph.inputs, *graph.outputs}
+        for op in graph.operators:
+            used.update(op.inputs, op.outputs)
+            if problem := _problem(op):
+                problems.setdefault(problem, []).append(op.id)
+                continue
+            reached.extend(callee for callee in set(callees(model, op)) - seen)
+            seen.update(callees(model, op))
+        tensors = (graph.tensors[tensor] for tensor in sorted(used) if tensor >= 0)
+        untyped.extend(
+            f"{tensor.name!r} is a {tensor.type} tensor" for tensor in tensors if not has_storage(tensor.type)
+        )
+    notes = (
+        [f"{_some(untyped)}; only numbers and bools are supported, so do that step outside the model"]
+        if untyped
+        else []
+    )
+    refuse(problems, notes)
+
+
+def refuse(problems: Mapping[str, list[str]], notes: Iterable[str] = ()) -> None:
+    """Raises if there are problems, each with the ids of the operators that have it."""
+    lines = [f"operator{'s' * (len(ids) > 1)} {_some(ids)}: {problem}" for problem, ids in problems.items()]
+    lines.extend(notes)
+    if lines:
+        raise UnsupportedError("\n  ".join(["edgert cannot run this model:", *map(printable, lines)]))
+
+
+def _some(items: list[str]) -> str:
+    more = len(items) - _SHOWN_IDS
+    return ", ".join(items[:_SHOWN_IDS]) + (f" and {more} more" if more > 0 else "")
+
+
+def _problem(op: Operator) -> str | None:
+    if op.custom_options is None:
+        if op.kind in LOWERED or find_facts(op.kind):
+            return None
+        return f"{op.kind} is not implemented; convert the model without it"
+    if op.kind in _ACCELERATORS:
+        return f"{op.kind}: {_ACCELERATORS[op.kind]}"
+    if op.kind not in (*LOWERED, *INTERNAL) and find_facts(op.kind):
+        return None
+    if op.kind.startswith("Flex"):
+        return f"{op.kind} needs TensorFlow itself (a Flex operator); convert the model again without SELECT_TF_OPS"
+    return f"{op.kind} is a custom operator; give its implementation to edgert.register_operator"

@@ -1,0 +1,115 @@
+"""Plans for TFLite Micro, which runs the file as it stands: whole tensors, in order, with inputs and outputs inside."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from planner.capabilities import OPAQUE, Capabilities
+from planner.device import Device, Region
+from planner.entry import find_entry
+from planner.errors import BudgetError, InputError, UnsupportedError
+from planner.graph import Graph, Model, Operator, has_storage
+from planner.layout import lay_out
+from planner.lower.assign import Assigned, Choice
+from planner.lower.state import State, find_state, tensor_key
+from planner.ops import find_facts
+from planner.options import Options
+from planner.plan import GraphPlan, Plan
+from planner.schedule.order import whole_tensor_peak
+from planner.schedule.problem import build_problem
+from planner.schedule.search import whole_chains
+from planner.schedule.views import find_views
+from planner.summary import describe_peak
+from planner.tflite import with_offline_plan
+from planner.verify import verify
+
+_ALIGNMENT = 16
+_BACKEND = Capabilities("tflm", lambda node: None)
+# Its kernels for these copy only between different addresses, or read each element before they write it.
+_VIEWS = ("RESHAPE",)
+_IN_PLACE = ("ADD", "SUB", "MUL", "RELU", "RELU6", "LEAKY_RELU", "LOGISTIC", "TANH", "HARD_SWISH", "QUANTIZE")
+
+# The allowance for its own records. docs/planning.md says how these were fitted.
+_FIXED_RECORDS, _PER_OPERATOR, _PER_TENSOR, _PER_CHANNEL = 2_048, 224, 32, 8
+_WITH_CHANNEL_RECORDS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
+
+
+def plan_for_micro(model: Model, device: Device, options: Options) -> Plan:
+    """TFLite Micro has a single arena, so one region must hold all of it."""
+    if options.signature is not None or options.shapes is not None:
+        raise InputError(
+            "TFLite Micro runs the first subgraph with the file's shapes, so it takes no signature or shape"
+        )
+    plan = _plan(model, device, options)
+    room = max(region.size for region in device.memory)
+    limit = min(room, plan.limit)
+    if plan.arena_bytes > limit:
+        source = f"the largest region of {device.name} has" if limit == room else "the budget is"
+        raise BudgetError(
+            f"TFLite Micro needs about {plan.arena_bytes:,} bytes, but {source} {limit:,}, which is "
+            f"{plan.arena_bytes - limit:,} short. The size is set by {describe_peak(plan.main)}",
+            plan.arena_bytes,
+        )
+    if device.flash and len(model.source) > device.flash:
+        raise BudgetError(
+            f"the model takes {len(model.source):,} bytes, but {device.name} has {device.flash:,} of flash"
+        )
+    return plan
+
+
+def export_for_micro(model: Model) -> bytes:
+    """The model with offsets for its first subgraph. TFLite Micro places the others, and all scratch, around them."""
+    plan = _plan(model, Device("TFLite Micro", runtime="tflm"), Options())
+    homes = plan.main.layout.homes
+    offsets = [[-1] * len(graph.tensors) for graph in model.graphs]
+    for index, tensor in enumerate(plan.main.graph.tensors):
+        if index in homes and not tensor.variable and tensor.size:
+            offsets[0][index] = homes[index].offset
+    return with_offline_plan(model, offsets)
+
+
+def _plan(model: Model, device: Device, options: Options) -> Plan:
+    state = find_state(model, _ALIGNMENT)
+    graphs = [_plan_graph(_as_run(graph, number), state) for number, graph in enumerate(model.graphs)]
+    main = graphs[0]
+    bound = whole_tensor_peak(main.graph, range(len(main.graph.operators)), io=True)
+    records = _records(model) + sum(graph.host_bytes for graph in graphs[1:])
+    plan = Plan(model, device, options, (_BACKEND.id,), find_entry(model, None), (main,), state, bound, records)
+    verify(plan, [_BACKEND])
+    return plan
+
+
+def _as_run(graph: Graph, number: int) -> Graph:
+    """Operators that we cannot look into stand as opaque steps that share no bytes between their operands."""
+    for tensor in graph.tensors:
+        if not has_storage(tensor.type):
+            raise UnsupportedError(f"{tensor.name!r} is a {tensor.type} tensor, which TFLite Micro cannot hold")
+    tensors = tuple(
+        replace(tensor, data=None, origin=tensor_key(number, index)) if tensor.variable else tensor
+        for index, tensor in enumerate(graph.tensors)
+    )
+
+    def step(op: Operator) -> Operator:
+        return op if find_facts(op.kind) else replace(op, kind=OPAQUE)
+
+    return replace(graph, tensors=tensors, operators=tuple(map(step, graph.operators)))
+
+
+def _plan_graph(graph: Graph, state: State) -> GraphPlan:
+    assigned = Assigned(graph, (Choice(_BACKEND.id),) * len(graph.operators), {})
+    views = find_views(graph, (), _VIEWS)
+    problem = build_problem(assigned, range(len(graph.operators)), views, (), {_BACKEND.id: _BACKEND}, 1, _ALIGNMENT)
+    in_place = {at: pair for at, pair in problem.in_place.items() if problem.units[at].node.kind in _IN_PLACE}
+    problem = problem._replace(in_place=in_place)
+    layout = lay_out(problem, whole_chains(problem), (), state, [Region("arena", 0)])
+    assert layout is not None
+    return GraphPlan(graph, assigned.choices, layout, {})
+
+
+def _records(model: Model) -> int:
+    size = _FIXED_RECORDS
+    for graph in model.graphs:
+        size += _PER_OPERATOR * len(graph.operators) + _PER_TENSOR * len(graph.tensors)
+        outputs = (graph.tensors[i] for op in graph.operators if op.kind in _WITH_CHANNEL_RECORDS for i in op.outputs)
+        size += _PER_CHANNEL * sum(sum(tensor.shape[-1:]) for tensor in outputs)
+    return size

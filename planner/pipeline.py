@@ -1,0 +1,41 @@
+"""The planner from end to end: lower, schedule, place, verify."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from planner.device import Region
+from planner.errors import BudgetError
+from planner.fit import NOWHERE, Setting, fit_graph, total_bytes
+from planner.plan import Plan, memory_limit
+from planner.request import Request, assemble
+from planner.summary import describe_peak
+
+
+def make_plan(request: Request) -> Plan:
+    lowered = request.lowered()
+    device, options, state = request.device, request.options, lowered.state
+    setting = Setting(device, options, request.backends, state, request.alignment)
+    limit = memory_limit(device, options)
+    regions = _after_state(device.memory, state.size)
+    # Subgraphs take all the room that they are offered, so a caller that then fails needs them small.
+    calls = any(graph.children for graph in lowered.graphs)
+    for goal in dict.fromkeys((options.goal, "memory" if calls else options.goal)):
+        graphs = tuple(fit_graph(graph, setting, goal, limit - state.size, regions) for graph in lowered.graphs)
+        needed = state.size + max(total_bytes(graph.layout) for graph in graphs)
+        homeless = any(each.region == NOWHERE for graph in graphs for each in graph.layout.allocations)
+        if needed <= limit and not homeless:
+            return assemble(request, lowered, graphs)
+    peak = describe_peak(max(graphs, key=lambda graph: total_bytes(graph.layout)))
+    if needed <= limit:
+        problem = f"its buffers do not fit the separate memory regions of {device.name}"
+    else:
+        source = "the budget is" if limit == options.budget else f"{device.name} has"
+        problem = f"{source} {limit:,}, which is {needed - limit:,} short"
+    raise BudgetError(f"the smallest plan takes {needed:,} bytes, but {problem}. The size is set by {peak}", needed)
+
+
+def _after_state(regions: Sequence[Region], size: int) -> list[Region]:
+    """The state takes its room from the fastest region that holds it."""
+    holder = next((region for region in regions if region.size >= size), None)
+    return [Region(region.name, region.size - size) if region is holder else region for region in regions]

@@ -1,0 +1,103 @@
+"""A plan as immutable values: what runs when, and where every tensor lies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from planner.capabilities import HOST
+from planner.device import Device
+from planner.entry import Entry
+from planner.graph import Graph, Model
+from planner.lower.assign import Choice
+from planner.lower.state import State
+from planner.options import Options
+from planner.steps import Block, Step
+
+# A tensor's space is one of these, a memory's name, or its position among the graph's inputs and outputs.
+STATE = "state"
+DYNAMIC = "dynamic"
+Space = str | int
+
+
+class Home(NamedTuple):
+    """Row r of a tensor is (r % ring) rows past `offset`; a whole tensor has a ring of all its rows."""
+
+    space: Space
+    offset: int
+    ring: int
+
+
+class Allocation(NamedTuple):
+    """A buffer as it was placed, for people to look at. Running and verifying use homes and blocks alone."""
+
+    role: str  # "tensor" or "ring", owned by a tensor; "scratch" or "carry", owned by an operator's position
+    owner: int
+    size: int
+    first: int  # the chains through which it lives, both included
+    last: int
+    region: str
+    offset: int  # from the start of its memory's working part
+
+
+class Layout(NamedTuple):
+    """All that planning decides about one graph."""
+
+    # The steps, in chains. Everything that a chain's operators touch is alive throughout the chain.
+    chains: tuple[tuple[Step, ...], ...]
+    views: frozenset[int]  # the operators that need not run
+    homes: Mapping[int, Home]  # by tensor; constants have none
+    scratch: Mapping[int, Block]  # by operator; thread 0's, which each further thread's follows
+    carry: Mapping[int, Block]
+    sizes: Mapping[str, int]  # the working bytes of each memory
+    allocations: tuple[Allocation, ...]
+
+
+class GraphPlan(NamedTuple):
+    graph: Graph
+    choices: tuple[Choice, ...]
+    layout: Layout
+    # The subgraphs of each WHILE and IF. They work at the start of that operator's scratch.
+    children: Mapping[int, tuple[GraphPlan, ...]]
+
+    @property
+    def host_bytes(self) -> int:
+        return self.layout.sizes.get(HOST, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The host's arena is the state, then the working part, which the graphs use in turn."""
+
+    model: Model
+    device: Device
+    options: Options
+    backends: tuple[str, ...]  # those that were asked, in order
+    entry: Entry
+    graphs: tuple[GraphPlan, ...]  # the entry point, then the graphs that set up its state
+    state: State
+    bound_bytes: int
+    records_bytes: int = 0  # the allowance for another runtime's own records
+
+    @property
+    def main(self) -> GraphPlan:
+        return self.graphs[0]
+
+    @property
+    def working_bytes(self) -> int:
+        return max(graph.host_bytes for graph in self.graphs)
+
+    @property
+    def arena_bytes(self) -> int:
+        return self.state.size + self.working_bytes + self.records_bytes
+
+    @property
+    def limit(self) -> int:
+        return memory_limit(self.device, self.options)
+
+
+def memory_limit(device: Device, options: Options) -> int:
+    """The most that the arena and the pool of dynamic tensors may take together."""
+    capacity = sum(region.size for region in device.memory)
+    return capacity if options.budget is None else min(capacity, options.budget)

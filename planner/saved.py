@@ -1,0 +1,190 @@
+"""Saved plans: versioned JSON that ties a layout to a model, a device and options."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from planner.capabilities import RUNTIME, Capabilities
+from planner.device import Device, device_from_json, device_to_json
+from planner.digest import digest
+from planner.errors import Error, ModelError, blame
+from planner.files import read_text
+from planner.graph import Model
+from planner.lower.model import Lowered
+from planner.ops import facts_of
+from planner.options import Options
+from planner.plan import Allocation, GraphPlan, Home, Layout, Plan
+from planner.steps import Block, Step
+from planner.text import quoted
+
+FORMAT = "edgert-plan"
+VERSION = 1
+# Raise this when stored layouts stop holding for a reason that `fingerprint` cannot see, such as a row rule.
+CONTRACT = 1
+
+_MOST_BYTES = 256 << 20
+
+
+class Saved(NamedTuple):
+    """A plan file whose lasting part has been read. `graphs` means something only under the same contract."""
+
+    model_digest: str
+    device: Device
+    options: Options
+    backends: tuple[str, ...]
+    arena_bytes: int
+    contract: object
+    fingerprint: object
+    graphs: Any
+
+
+def fingerprint(graphs: Sequence[Lowered | GraphPlan], backends: Sequence[Capabilities]) -> str:
+    """Changes with anything that a layout relies on: the lowered operators, their backends and what those need."""
+    by_id = {backend.id: backend for backend in backends}
+
+    def lines(item: Lowered | GraphPlan) -> Iterator[object]:
+        graph, choices = (item.assigned if isinstance(item, Lowered) else item)[:2]
+        for position, (op, choice) in enumerate(zip(graph.operators, choices, strict=True)):
+            node = graph.node(op)
+            yield op.id, op.kind, op.inputs, op.outputs, choice.backend, [t.dynamic or t.shape for t in node.outputs]
+            if choice.backend != RUNTIME and not any(
+                t and (t.dynamic or not t.size) for t in (*node.inputs, *node.outputs)
+            ):
+                backend = by_id[choice.backend]
+                with blame(op):
+                    rule = facts_of(op.kind).rows(node) if backend.streams(node) else None
+                    heights = sorted({1, rule.count}) if rule else [1]
+                    yield rule and rule.count, [tuple(map(int, backend.needs(node, rows))) for rows in heights]
+            for child in item.children.get(position, ()):
+                yield from lines(child)
+
+    return digest(repr([line for item in graphs for line in lines(item)]).encode())
+
+
+def plan_to_json(plan: Plan, backends: Sequence[Capabilities]) -> str:
+    options = plan.options._asdict() | {
+        "backend_options": {k: dict(v) for k, v in plan.options.backend_options.items()}
+    }
+    del options["layers"]
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": {"blake2b_256": digest(plan.model.source), "bytes": len(plan.model.source)},
+        "device": device_to_json(plan.device),
+        "options": options,
+        "backends": plan.backends,
+        "arena_bytes": plan.arena_bytes,
+        "contract": CONTRACT,
+        "fingerprint": fingerprint(plan.graphs, backends) if backends else None,
+        "graphs": [_graph_to_json(graph) for graph in plan.graphs],
+    }
+    members = (f" {json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in document.items())
+    return "{\n" + ",\n".join(members) + "\n}\n"
+
+
+def _graph_to_json(graph: GraphPlan) -> dict[str, Any]:
+    layout = graph.layout
+    return {
+        "chains": layout.chains,
+        "views": sorted(layout.views),
+        **{
+            name: [(key, *value) for key, value in getattr(layout, name).items()]
+            for name in ("homes", "scratch", "carry")
+        },
+        "sizes": list(layout.sizes.items()),
+        "allocations": layout.allocations,
+        "children": [_graph_to_json(child) for _, children in sorted(graph.children.items()) for child in children],
+    }
+
+
+def read_saved(path: str | os.PathLike[str]) -> Saved:
+    name = quoted(os.fspath(path), 200)
+    try:
+        text = read_text(path, _MOST_BYTES)
+    except Error as error:
+        raise ModelError(f"cannot read the plan: {error}") from None
+    return parse_saved(text, name)
+
+
+def parse_saved(text: str, name: str) -> Saved:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{name} is not a saved plan, or is cut short: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ModelError(f"{name} is not a saved plan; make one with `edgert plan MODEL -o FILE`")
+    version = document.get("version")
+    if type(version) is int and version > VERSION:
+        raise ModelError(f"{name} has format version {version}, from a newer release; upgrade edgert or plan again")
+    try:
+        _typed([version, document["arena_bytes"], document["model"]["blake2b_256"]], int, int, str)
+        if version != VERSION or document["arena_bytes"] < 0:
+            raise ValueError("its version or its size is impossible")
+        options = dict(document["options"])
+        options["backend"] = tuple(options["backend"])
+        options["shapes"] = options["shapes"] and tuple(map(tuple, options["shapes"]))
+        return Saved(
+            document["model"]["blake2b_256"],
+            device_from_json(document["device"]),
+            Options(**options, layers=False).checked(),
+            tuple(_typed([each], str)[0] for each in document["backends"]),
+            *(document[key] for key in ("arena_bytes", "contract", "fingerprint", "graphs")),
+        )
+    except (Error, LookupError, TypeError, ValueError) as error:
+        raise ModelError(f"{name} is damaged: {_reason(error)}; plan again") from None
+
+
+def require_same_model(saved: Saved, model: Model) -> None:
+    if saved.model_digest != digest(model.source):
+        raise ModelError("the plan was made for another model, or another version of this one; plan again")
+
+
+def stored_graphs(saved: Saved, lowered: Sequence[Lowered]) -> tuple[GraphPlan, ...]:
+    """Well formed, but not yet verified."""
+    try:
+        return tuple(_graph_from_json(*pair) for pair in zip(saved.graphs, lowered, strict=True))
+    except (LookupError, TypeError, ValueError) as error:
+        raise ModelError(f"the plan is damaged: {_reason(error)}; plan again") from None
+
+
+def _reason(error: Exception) -> str:
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+
+
+def _typed(values: Any, *types: type | tuple[type, ...]) -> Any:
+    """Numbers must be whole, and small enough for any array that holds them."""
+    for value, wanted in zip(values, types, strict=True):
+        if isinstance(value, bool) or not isinstance(value, wanted) or (isinstance(value, int) and abs(value) >> 48):
+            raise ValueError(f"{quoted(value)} is out of place")
+    return values
+
+
+def _graph_from_json(document: Mapping[str, Any], lowered: Lowered) -> GraphPlan:
+    graph, choices, _ = lowered.assigned
+
+    def blocks(name: str) -> dict[int, Block]:
+        return {row[0]: Block(*_typed(row, int, int, int)[1:]) for row in document[name]}
+
+    layout = Layout(
+        tuple(tuple(Step(*_typed(step, int, int, int)) for step in chain) for chain in document["chains"]),
+        frozenset(_typed([position], int)[0] for position in document["views"]),
+        {row[0]: Home(*_typed(row, int, (int, str), int, int)[1:]) for row in document["homes"]},
+        blocks("scratch"),
+        blocks("carry"),
+        dict(_typed(row, str, int) for row in document["sizes"]),
+        tuple(Allocation(*_typed(row, str, int, int, int, int, str, int)) for row in document["allocations"]),
+    )
+    for each in layout.allocations:
+        owners = graph.tensors if each.role in ("tensor", "ring") else graph.operators
+        if not (0 <= each.owner < len(owners) and 0 <= each.first <= each.last <= len(layout.chains)):
+            raise ValueError(f"{each} is out of range")
+    if not all(layout.chains) or min(layout.sizes.values(), default=0) < 0:
+        raise ValueError("it has an empty chain or a negative size")
+    calls = [(position, child) for position, children in sorted(lowered.children.items()) for child in children]
+    children: dict[int, tuple[GraphPlan, ...]] = {}
+    for (position, child), stored in zip(calls, document["children"], strict=True):
+        children[position] = (*children.get(position, ()), _graph_from_json(stored, child))
+    return GraphPlan(graph, choices, layout, children)

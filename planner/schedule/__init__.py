@@ -1,0 +1,1 @@
+"""Chooses the operators' order, the chains that stream together, and their steps."""

@@ -1,0 +1,104 @@
+"""Orders of a graph's operators that may need less memory than the file's."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+
+from planner.graph import Graph, Tensor
+from planner.lower.simplify import has_effects
+
+Order = tuple[int, ...]
+
+
+def _bytes(tensor: Tensor) -> int:
+    return 0 if tensor.data is not None or tensor.variable or tensor.dynamic else tensor.nbytes
+
+
+def whole_tensor_peak(graph: Graph, order: Sequence[int], *, io: bool) -> int:
+    """The most bytes alive at once if every tensor is whole and overlaps no other."""
+    first = dict.fromkeys(graph.inputs, 0)
+    last = dict(first)
+    for time, position in enumerate(order):
+        op = graph.operators[position]
+        first.update(dict.fromkeys(op.outputs, time))
+        last.update(dict.fromkeys((*op.inputs, *op.outputs), time))
+    last.update(dict.fromkeys(graph.outputs, len(order)))
+    changes = [0] * (len(order) + 2)
+    for index in first.keys() - (() if io else (*graph.inputs, *graph.outputs)):
+        changes[first[index]] += _bytes(graph.tensors[index])
+        changes[last[index] + 1] -= _bytes(graph.tensors[index])
+    return max(accumulate(changes))
+
+
+def candidate_orders(graph: Graph) -> list[Order]:
+    """Distinct orders, the one with the lowest whole-tensor peak first. The file's wins ties."""
+    needs = _prerequisites(graph)
+    orders = dict.fromkeys((tuple(range(len(needs))), _thriftiest_first(graph, needs), _depth_first(needs)))
+    return sorted(orders, key=lambda order: whole_tensor_peak(graph, order, io=False) if len(orders) > 1 else 0)
+
+
+def _prerequisites(graph: Graph) -> list[list[int]]:
+    producers: dict[int, int] = {}
+    needs: list[list[int]] = []
+    last_effect = None
+    for position, op in enumerate(graph.operators):
+        before = {producers[index] for index in op.inputs if index in producers}
+        if has_effects(graph.node(op)):
+            before.update(() if last_effect is None else (last_effect,))
+            last_effect = position
+        producers.update(dict.fromkeys(op.outputs, position))
+        needs.append(sorted(before))
+    return needs
+
+
+def _thriftiest_first(graph: Graph, needs: list[list[int]]) -> Order:
+    """Follows what just became possible, and of several operators first the one that adds the fewest bytes.
+
+    So a small branch, such as a detector's head, runs right beside the tensor that it reads.
+    """
+    readers = Counter(index for op in graph.operators for index in set(op.inputs))
+    waiting = [len(before) for before in needs]
+    followers: list[list[int]] = [[] for _ in needs]
+    for position, before in enumerate(needs):
+        for other in before:
+            followers[other].append(position)
+
+    def growth(position: int) -> int:
+        op = graph.operators[position]
+        freed = (index for index in set(op.inputs) if index >= 0 and readers[index] == 1)
+        return sum(_bytes(graph.tensors[i]) for i in op.outputs) - sum(_bytes(graph.tensors[i]) for i in freed)
+
+    ready = [(0, 0, position) for position, count in enumerate(waiting) if not count]
+    order: list[int] = []
+    while ready:
+        position = heapq.heappop(ready)[2]
+        order.append(position)
+        readers.subtract(set(graph.operators[position].inputs))
+        for follower in followers[position]:
+            waiting[follower] -= 1
+            if not waiting[follower]:
+                heapq.heappush(ready, (-len(order), growth(follower), follower))
+    return tuple(order)
+
+
+def _depth_first(needs: list[list[int]]) -> Order:
+    """Runs nothing before it is needed, and an operator's deepest prerequisite first."""
+    depth: list[int] = []
+    for before in needs:
+        depth.append(1 + max((depth[other] for other in before), default=0))
+    needed = {other for before in needs for other in before}
+    stack = [(position, False) for position in reversed(range(len(needs))) if position not in needed]
+    seen: set[int] = set()
+    order = []
+    while stack:
+        position, expanded = stack.pop()
+        if expanded:
+            order.append(position)
+        elif position not in seen:
+            seen.add(position)
+            stack.append((position, True))
+            stack.extend((other, False) for other in sorted(needs[position], key=lambda at: (depth[at], -at)))
+    return tuple(order)

@@ -1,0 +1,100 @@
+"""Interleaves the steps of one chain, and finds how many rows each ring must hold for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from planner.schedule.problem import Unit
+from planner.steps import Step
+
+_MOST_STEPS = 1_024  # of one operator; a taller tensor gets taller stripes
+
+
+class Chain(NamedTuple):
+    first: int  # units, both included
+    last: int
+    steps: tuple[Step, ...]
+    rings: dict[int, int]  # the rows that must exist at once, of each tensor that the chain writes
+    heights: tuple[int, ...]  # each unit's tallest step
+
+
+def stripe_height(unit: Unit, pixels: int) -> int:
+    """The rows in a step of at least so many pixels."""
+    return min(unit.count, max(-(-pixels // unit.pixels), -(-unit.count // _MOST_STEPS)))
+
+
+def interleave(units: Sequence[Unit], first: int, last: int, pixels: int) -> Chain:
+    return _Interleaver(units[first : last + 1], first, pixels).chain()
+
+
+class _Interleaver:
+    """The last unit pulls exactly the rows that it needs through its ancestors, so nothing is made early or twice.
+
+    A branch that leaves those ancestors and never returns is pushed instead: it runs as soon as it can, so
+    that it keeps no row of theirs waiting.
+    """
+
+    def __init__(self, units: Sequence[Unit], first: int, pixels: int) -> None:
+        self._units, self._first = units, first
+        self._limits = [stripe_height(unit, pixels) for unit in units]
+        self._done = [0] * len(units)
+        self._heights = [0] * len(units)
+        self._rings: dict[int, int] = {}
+        self._steps: list[Step] = []
+
+        # Pulling a shortcut before the long way round lets it pass rows that the long way is about to drop.
+        self._links = [[(t, at - first, reach) for t, at, reach in unit.links if at >= first] for unit in units]
+        depths: list[int] = []
+        for links in self._links:
+            links.sort(key=lambda link: depths[link[1]])
+            depths.append(depths[links[-1][1]] + 1 if links else 0)
+
+        trunk = {len(units) - 1}
+        for at in reversed(range(len(units))):
+            trunk.update(writer for _, writer, _ in self._links[at] if at in trunk)
+        self._driven = set(trunk)
+        self._pushes: list[list[int]] = [[] for _ in units]
+        for at, links in enumerate(self._links):
+            for writer in sorted({writer for _, writer, _ in links} & self._driven) if at not in trunk else ():
+                self._driven.add(at)
+                self._pushes[writer].append(at)
+
+    def chain(self) -> Chain:
+        for at in reversed(range(len(self._units))):
+            self._pull(at, self._units[at].count)
+        for unit, height in zip(self._units, self._heights, strict=True):
+            self._rings.update({t: max(self._rings.get(t, 0), height) for t in unit.node.op.outputs})
+        last = self._first + len(self._units) - 1
+        return Chain(self._first, last, tuple(self._steps), self._rings, tuple(self._heights))
+
+    def _pull(self, at: int, target: int) -> None:
+        while self._done[at] < target:
+            self._step(at, min(target, self._done[at] + self._limits[at]))
+
+    def _push(self, at: int) -> None:
+        done, count = self._done, self._units[at].count
+        while done[at] < count:
+            stop = min(count, done[at] + self._limits[at])
+            for _, writer, reach in self._links[at]:
+                if writer in self._driven and done[writer] < reach(done[at], stop)[1]:
+                    return
+            self._step(at, stop)
+
+    def _step(self, at: int, stop: int) -> None:
+        done, rings = self._done, self._rings
+        start = done[at]
+        reads = [(tensor, writer, *reach(start, stop)) for tensor, writer, reach in self._links[at]]
+        for _, writer, low, high in reads:
+            if low < high:
+                self._pull(writer, high)
+        if done[at] != start:  # one of those pulls pushed this very step
+            return
+        for tensor, writer, low, high in reads:
+            if low < high and done[writer] - low > rings.get(tensor, 0):
+                rings[tensor] = done[writer] - low
+        self._steps.append(Step(self._units[at].position, start, stop))
+        self._heights[at] = max(self._heights[at], stop - start)
+        done[at] = stop
+        for follower in self._pushes[at]:
+            self._push(follower)

@@ -1,0 +1,73 @@
+"""Finds the operators that need not run because their outputs can be views: reshapes, and contiguous joins and cuts."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from planner.errors import blame
+from planner.graph import Graph, Tensor
+from planner.ops import facts_of
+from planner.ops.facts import View
+
+
+class Views(NamedTuple):
+    operators: frozenset[int]
+    roots: dict[int, tuple[int, int]]  # each tensor that shares its bytes: the tensor that holds them, and the offset
+
+
+def _plain(tensor: Tensor) -> bool:
+    return tensor.data is None and not tensor.variable and not tensor.dynamic
+
+
+def find_views(graph: Graph, pinned: Collection[int], kinds: Collection[str] | None = None) -> Views:
+    """`pinned` tensors lie in the caller's arrays, so they can hold others but not lie in them."""
+    forest = _Forest(graph, frozenset(pinned))
+    elided = set()
+    for position, op in enumerate(graph.operators):
+        node = graph.node(op)
+        if (kinds is not None and op.kind not in kinds) or any(t and t.dynamic for t in (*node.inputs, *node.outputs)):
+            continue
+        with blame(op):
+            views = facts_of(op.kind).views(node)
+        if views and forest.join(views, op.outputs):
+            elided.add(position)
+    return Views(frozenset(elided), {index: forest.root(index) for index in forest.members})
+
+
+class _Forest:
+    """Tensors that lie within others."""
+
+    def __init__(self, graph: Graph, pinned: frozenset[int]) -> None:
+        self._tensors, self._pinned = graph.tensors, pinned
+        self._parents: dict[int, tuple[int, int]] = {}
+        self.members: dict[int, None] = {}
+
+    def root(self, index: int) -> tuple[int, int]:
+        path = []
+        while index in self._parents:
+            path.append(index)
+            index = self._parents[index][0]
+        offset = 0
+        for member in reversed(path):
+            offset += self._parents[member][1]
+            self._parents[member] = (index, offset)
+        return index, offset
+
+    def join(self, views: Sequence[View], fresh: Collection[int]) -> bool:
+        """Makes all of one operator's views, or none. `fresh` are its outputs, which lie nowhere yet."""
+        links: dict[int, tuple[int, int]] = {}
+        for part, parent, offset in views:
+            if not (_plain(self._tensors[part]) and _plain(self._tensors[parent])):
+                return False
+            if part in fresh and part in self._pinned:
+                if self._tensors[part].nbytes != self._tensors[parent].nbytes:
+                    return False
+                part, parent = parent, part
+            moved = self.root(part)[0]
+            if moved in self._pinned or moved in links or self._tensors[moved].nbytes != self._tensors[part].nbytes:
+                return False
+            links[moved] = (parent, offset)
+        self._parents.update(links)
+        self.members.update(dict.fromkeys(index for view in views for index in view[:2]))
+        return True

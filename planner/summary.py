@@ -1,0 +1,139 @@
+"""A plan's figures, as people and programs read them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import accumulate
+from typing import Any
+
+from planner.capabilities import HOST, VIEW
+from planner.errors import blame
+from planner.graph import Operator, Tensor
+from planner.ops import find_facts
+from planner.plan import GraphPlan, Plan
+from planner.text import printable
+
+_NAMED_IN_A_CHAIN = 3
+
+
+def live_bytes(graph: GraphPlan, roles: tuple[str, ...] = ("tensor", "ring", "scratch", "carry")) -> list[int]:
+    """The bytes in use during each chain."""
+    changes = [0] * (len(graph.layout.chains) + 2)
+    for allocation in graph.layout.allocations:
+        if allocation.role in roles:
+            changes[allocation.first] += allocation.size
+            changes[allocation.last + 1] -= allocation.size
+    return list(accumulate(changes))[: len(graph.layout.chains)]
+
+
+def chain_operators(graph: GraphPlan, chain: int) -> list[Operator]:
+    return [graph.graph.operators[at] for at in sorted({step.op for step in graph.layout.chains[chain]})]
+
+
+def peak_operators(graph: GraphPlan) -> list[Operator]:
+    live = live_bytes(graph)
+    return chain_operators(graph, live.index(max(live))) if live else []
+
+
+def describe_peak(graph: GraphPlan) -> str:
+    operators = peak_operators(graph)
+    if len(operators) > _NAMED_IN_A_CHAIN:
+        text = f"the chain of {len(operators)} from {operators[0]} to {operators[-1]}"
+    else:
+        text = ", ".join(map(str, operators)) or "the model's state"
+    return printable(text)
+
+
+def io_bytes(plan: Plan) -> int:
+    graph = plan.main.graph
+    return sum(graph.tensors[i].nbytes for i in (*graph.inputs, *graph.outputs) if not graph.tensors[i].dynamic)
+
+
+def summarize(plan: Plan) -> dict[str, Any]:
+    """Plain values, ready for JSON."""
+    main, options = plan.main, plan.options
+    graph = main.graph
+    written = (index for op in graph.operators for index in op.outputs)
+    return {
+        "device": plan.device.name,
+        "runtime": plan.device.runtime,
+        "goal": options.goal,
+        "backends": list(plan.backends),
+        "threads": options.threads,
+        "rounding": options.rounding,
+        "limit_bytes": plan.limit,
+        "arena_bytes": plan.arena_bytes,
+        "tensor_bytes": max(live_bytes(main, ("tensor", "ring")), default=0),
+        "state_bytes": plan.state.size,
+        "records_bytes": plan.records_bytes,
+        "io_bytes": io_bytes(plan),
+        "bound_bytes": plan.bound_bytes,
+        "weights_bytes": plan.model.weights_bytes,
+        "regions": _regions(plan),
+        "peak": describe_peak(main),
+        "peak_operators": [op.id for op in peak_operators(main)],
+        "inputs": [
+            _tensor(graph.tensors[i], name) for i, name in zip(graph.inputs, plan.entry.input_names, strict=True)
+        ],
+        "outputs": [
+            _tensor(graph.tensors[i], name) for i, name in zip(graph.outputs, plan.entry.output_names, strict=True)
+        ],
+        "dynamic_tensors": [graph.tensors[i].name or f"tensor {i}" for i in written if graph.tensors[i].dynamic],
+        "operators": _operators(main),
+    }
+
+
+def _tensor(tensor: Tensor, name: str) -> dict[str, Any]:
+    return {"name": name, "type": tensor.type, "shape": None if tensor.dynamic else list(tensor.shape)}
+
+
+def _regions(plan: Plan) -> list[dict[str, Any]]:
+    """The device's regions, then the backends' own memories, which have no stated size."""
+    used: Counter[str] = Counter()
+    for graph in plan.graphs:
+        starts: dict[str, int] = {}
+        for allocation in sorted(graph.layout.allocations, key=lambda each: each.offset):
+            start = starts.setdefault(allocation.region, allocation.offset)
+            used[allocation.region] = max(used[allocation.region], allocation.offset + allocation.size - start)
+    regions = plan.device.memory
+    if plan.device.runtime == "tflm":
+        used = Counter({next(region.name for region in regions if region.size >= plan.arena_bytes): plan.arena_bytes})
+    else:
+        used[next((region for region in regions if region.size >= plan.state.size), regions[0]).name] += plan.state.size
+    own = [
+        {"name": name, "size_bytes": None, "used_bytes": size}
+        for name, size in plan.main.layout.sizes.items()
+        if name != HOST
+    ]
+    return [
+        {"name": region.name, "size_bytes": region.size, "used_bytes": used[region.name]} for region in regions
+    ] + own
+
+
+def _operators(plan: GraphPlan) -> list[dict[str, Any]]:
+    """In the file's order, each call followed by its subgraphs' operators."""
+    layout, graph = plan.layout, plan.graph
+    chain_of = {step.op: number for number, steps in enumerate(layout.chains) for step in steps}
+    steps = Counter(step.op for chain in layout.chains for step in chain)
+    rows = []
+    for position, (op, choice) in enumerate(zip(graph.operators, plan.choices, strict=True)):
+        node, facts = graph.node(op), find_facts(op.kind)
+        static = not any(tensor and tensor.dynamic for tensor in (*node.inputs, *node.outputs))
+        with blame(op):
+            macs = int(facts.macs(node)) if facts and static else 0
+        rings = [layout.homes[i].ring for i in op.outputs if layout.homes[i].ring < graph.tensors[i].rows]
+        rows.append(
+            {
+                "id": op.id,
+                "kind": op.kind,
+                "backend": VIEW if position in layout.views else choice.backend,
+                "refusals": dict(choice.refusals),
+                "outputs": [_tensor(tensor, tensor.name) for tensor in node.outputs],
+                "macs": macs,
+                "chain": chain_of.get(position),
+                "steps": steps[position],
+                "ring_rows": max(rings, default=None),
+            }
+        )
+        rows += [row | {"chain": None} for child in plan.children.get(position, ()) for row in _operators(child)]
+    return rows
