@@ -22,8 +22,8 @@ def parse_size(value: object) -> int:
     """K and KiB are 1,024 bytes and kB is 1,000; likewise for M, G and T. A part of a byte is dropped."""
     if isinstance(value, str):
         size = _parse_text(value)
-    elif isinstance(value, numbers.Real) and not isinstance(value, bool) and value % 1 == 0:
-        size = int(value // 1)
+    elif isinstance(value, numbers.Integral | float) and not isinstance(value, bool) and value % 1 == 0:
+        size = int(value)
     else:
         raise InputError(f"{quoted(value)} is not a size. {_HINT}")
     if not 0 <= size <= _LARGEST:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from planner.device.description import RUNTIMES, UNKNOWN, Device, Region
 from planner.errors import DeviceError, InputError
-from planner.text import quoted
+from planner.text import printable, quoted
 
 VERSION = 1
 DEPTH = 6  # the format itself needs three levels
@@ -153,9 +153,9 @@ def _scalar(item: Item, what: str) -> str:
 def _text(item: Item | None, what: str, default: str = UNKNOWN) -> str:
     if item is None:
         return default
-    text = " ".join(_scalar(item, what).split())
-    if len(text) > _TEXT_LENGTH or not text.isprintable():
-        item.refuse(f"{what} is printable text of at most {_TEXT_LENGTH} characters, not {quoted(text)}")
+    text = printable(" ".join(_scalar(item, what).split()))
+    if len(text) > _TEXT_LENGTH:
+        item.refuse(f"{what} has {len(text):,} characters, past the limit of {_TEXT_LENGTH}")
     return text
 
 

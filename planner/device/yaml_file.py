@@ -22,11 +22,21 @@ def read_device_file(path: str) -> Device:
         text = read_text(path, _FILE_BYTES)
     except InputError as error:
         raise DeviceError(str(error)) from None
-    root = _compose(text, name)
+    root = _compose(_plain_spaces(text), name)
     if root is None:
         raise DeviceError(f"{name} is empty. `edgert devices` lists the bundled devices to start from")
     stem = os.path.splitext(os.path.basename(name))[0]
     return device_from_item(_Expander(name).item(root, 0), stem[:100].strip() or "unnamed")
+
+
+def _plain_spaces(text: str) -> str:
+    """Pasted text has no-break spaces, and PyYAML trips over any tab. Only a tab that indents is ambiguous."""
+    lines = []
+    for line in text.replace("\N{NO-BREAK SPACE}", " ").split("\n"):
+        body = line.lstrip(" \t")
+        indent = line.removesuffix(body) if body and not body.startswith("#") else ""
+        lines.append(indent + body.replace("\t", " "))
+    return "\n".join(lines)
 
 
 def _compose(text: str, name: str) -> yaml.Node | None:

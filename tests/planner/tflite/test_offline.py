@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from planner.errors import InputError
+from planner.tflite import read_model, with_offline_plan
+from planner.tflite.metadata import read_metadata
+from tests.planner.tflite.samples import dense_layer, every_feature, run_on_micro, with_weights_after_the_flatbuffer
+from tests.support.environment import model_path, peer
+
+NAME = "OfflineMemoryAllocation"
+
+
+def unplanned(model):
+    return [[-1] * len(graph.tensors) for graph in model.graphs]
+
+
+def test_a_new_plan_replaces_the_old_and_other_metadata_stays():
+    model = read_model(every_feature())
+    model = read_model(with_offline_plan(model, unplanned(model)))
+    first, _ = unplanned(model)
+    content = with_offline_plan(model, [first, [0, 16]])
+    planned = read_model(content)
+    assert np.frombuffer(planned.metadata[NAME], "<i4").tolist() == [1, 2, len(first) + 2, *first, 0, 16]
+    assert bytes(planned.metadata["note"]) == b"hello"
+    assert planned.signatures == model.signatures
+
+
+def test_embedded_files_survive():
+    model = read_model(model_path("wide/ssd_mobilenet_v1"))
+    assert read_metadata(read_model(with_offline_plan(model, unplanned(model)))) == read_metadata(model)
+
+
+@pytest.mark.parametrize("content", [dense_layer(), with_weights_after_the_flatbuffer(4096)], ids=["inside", "after"])
+def test_the_peer_runs_the_result(content):
+    runs = [[np.array([[1, -2, 3, 4]], np.int8)]]
+    planned = with_offline_plan(read_model(content), [[0, 16, -1, -1]])
+    np.testing.assert_equal(peer("litert").run(planned, runs), peer("litert").run(dense_layer(), runs))
+
+
+def test_tflite_micro_follows_the_plan():
+    inputs = [np.array([[1, -2, 3, 4]], np.int8)]
+    far_apart = with_offline_plan(read_model(dense_layer()), [[0, 65536, -1, -1]])
+    np.testing.assert_equal(run_on_micro(far_apart, inputs), run_on_micro(dense_layer(), inputs, 32768))
+    with pytest.raises(RuntimeError):
+        run_on_micro(far_apart, inputs, 32768)
+
+
+@pytest.mark.parametrize("offsets", [[], [[0, 16]], [[0, 8, -1, -1]], [[0, -2, -1, -1]]])
+def test_wrong_offsets_are_refused(offsets):
+    with pytest.raises(InputError, match="offline plan"):
+        with_offline_plan(read_model(dense_layer()), offsets)
