@@ -1,4 +1,4 @@
-"""Byte counts: as people type them, as they read them, and rounded up."""
+"""Byte counts as people type and read them."""
 
 from __future__ import annotations
 
@@ -11,11 +11,6 @@ from planner.text import quoted
 _LARGEST = 2**60
 _PREFIXES = "kmgt"
 _HINT = "Write bytes, or a number with a unit such as 512 KiB"
-
-
-def align(size: int, alignment: int) -> int:
-    """Rounds up to a multiple of `alignment`."""
-    return -(-size // alignment) * alignment
 
 
 def parse_size(value: object) -> int:

@@ -28,6 +28,8 @@ def add_offline_plan(model: Model, offsets: Sequence[Sequence[int]]) -> bytes:
     metadata.append({0: _NAME, 1: Scalar("I", len(buffers))})
     buffers.append({0: blob(_plan_words(model, offsets))})
     kept = {slot: InTail(root.target(slot)) for slot in _KEPT_SLOTS if root.target(slot)}
+    for reference in kept.values():
+        root.file.check(reference.position, 4)  # the reader passes over some of them
     head = encode({0: Scalar("I", VERSION), 4: buffers, 6: metadata, **kept}, IDENTIFIER)
     for position, offset in _absolute_offsets(root).items():
         struct.pack_into("<Q", original, position, offset + len(head))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from planner.errors import InputError
-from planner.sizes import align, format_size, parse_size
+from planner.sizes import format_size, parse_size
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,3 @@ def test_other_values_are_refused(value):
 def test_format_size():
     sizes = [0, 1023, 55296, 1_505_280, 2**20 - 1, 2**30]
     assert list(map(format_size, sizes)) == ["0 B", "1023 B", "54 KiB", "1.4 MiB", "1.0 MiB", "1 GiB"]
-
-
-def test_align():
-    assert [align(size, 16) for size in (0, 1, 16, 17)] == [0, 16, 16, 32]

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from planner.errors import InputError
+from planner.errors import InputError, ModelError
 from planner.tflite import read_model, with_offline_plan
+from planner.tflite.encoder import InTail, Scalar, encode
 from planner.tflite.metadata import read_metadata
 from tests.planner.tflite.samples import dense_layer, every_feature, run_on_micro, with_weights_after_the_flatbuffer
 from tests.support.environment import model_path, peer
@@ -49,3 +50,9 @@ def test_tflite_micro_follows_the_plan():
 def test_wrong_offsets_are_refused(offsets):
     with pytest.raises(InputError, match="offline plan"):
         with_offline_plan(read_model(dense_layer()), offsets)
+
+
+def test_damage_in_a_part_that_the_reader_passes_over_is_refused():
+    model = read_model(encode({0: Scalar("I", 3), 2: [{}], 5: InTail(2**32 - 100)}, b"TFL3"))
+    with pytest.raises(ModelError, match="damaged"):
+        with_offline_plan(model, [[]])
