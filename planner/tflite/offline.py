@@ -30,8 +30,9 @@ def add_offline_plan(model: Model, offsets: Sequence[Sequence[int]]) -> bytes:
     kept = {slot: InTail(root.target(slot)) for slot in _KEPT_SLOTS if root.target(slot)}
     for reference in kept.values():
         root.file.check(reference.position, 4)  # the reader passes over some of them
+    moved = _absolute_offsets(root)  # first, because it checks the buffers that no tensor uses
     head = encode({0: Scalar("I", VERSION), 4: buffers, 6: metadata, **kept}, IDENTIFIER)
-    for position, offset in _absolute_offsets(root).items():
+    for position, offset in moved.items():
         struct.pack_into("<Q", original, position, offset + len(head))
     return head + original
 

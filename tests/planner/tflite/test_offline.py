@@ -52,7 +52,8 @@ def test_wrong_offsets_are_refused(offsets):
         with_offline_plan(read_model(dense_layer()), offsets)
 
 
-def test_damage_in_a_part_that_the_reader_passes_over_is_refused():
-    model = read_model(encode({0: Scalar("I", 3), 2: [{}], 5: InTail(2**32 - 100)}, b"TFL3"))
+@pytest.mark.parametrize("damage", [{5: InTail(2**32 - 100)}, {4: [{}, InTail(2**32 - 100)]}])
+def test_damage_in_a_part_that_the_reader_passes_over_is_refused(damage):
+    model = read_model(encode({0: Scalar("I", 3), 2: [{}], **damage}, b"TFL3"))
     with pytest.raises(ModelError, match="damaged"):
         with_offline_plan(model, [[]])
