@@ -1,0 +1,118 @@
+"""The `edgert` command: picks a subcommand, and turns its failures into a message and an exit status.
+
+Each subcommand is a module of this package with `configure(parser)` and `main(args) -> int`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+import edgert
+from edgert.cli.output import BAD_INPUT, NO, note, print_json
+from planner.errors import BudgetError, Error, InputError
+from planner.files import failure_reason
+
+__all__ = ["main"]
+
+_COMMANDS = {
+    "plan": "Say whether a model fits a device, and how much memory it takes",
+    "run": "Run a model on pictures, WAV files or arrays",
+    "check": "Compare every layer with TFLite's reference kernels",
+    "bench": "Measure latency and memory",
+    "inspect": "Show what is in a model, and which backend takes each operator",
+    "devices": "List the bundled devices",
+    "export": "Write a model in another format",
+}
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 on success, 1 when the answer is no, and 2 for bad input."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label or a tensor's name may hold letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = _dispatch(words)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return _fail(words, "KeyboardInterrupt", "interrupted", _INTERRUPTED)
+    except BrokenPipeError:
+        _discard_output()
+        return _PIPE_CLOSED
+    except OSError as error:
+        _discard_output()
+        note(f"error: {failure_reason(error)}" + (f": {error.filename}" if error.filename else ""))
+        return BAD_INPUT
+
+
+def _dispatch(words: list[str]) -> int:
+    try:
+        parser, command_parser = _parsers(words[0] if words else "")
+        if not words:
+            parser.print_help(sys.stderr)
+            return BAD_INPUT
+        # Only a parser without subparsers lets flags stand between the files.
+        args = command_parser.parse_intermixed_args(words[1:]) if command_parser else parser.parse_args(words)
+        return import_module(f"edgert.cli.{args.command}").main(args)
+    except SystemExit as request:  # --help and --version
+        return int(request.code or 0)
+    except BudgetError as error:
+        return _fail(words, "BudgetError", str(error), NO, fits=False, needed_bytes=error.needed_bytes)
+    except Error as error:
+        return _fail(words, type(error).__name__, str(error), BAD_INPUT)
+    except MemoryError:
+        return _fail(words, "MemoryError", "this machine ran out of memory", NO)
+
+
+def _parsers(command: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser | None]:
+    """The top parser, and the chosen command's. No other command's module is imported."""
+    parser = _Parser(prog="edgert", description=edgert.__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"edgert {edgert.__version__}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    parsers = {
+        name: subparsers.add_parser(name, help=job, description=f"{job}.", allow_abbrev=False)
+        for name, job in _COMMANDS.items()
+    }
+    chosen = parsers.get(command)
+    if chosen:
+        chosen.set_defaults(command=command)
+        import_module(f"edgert.cli.{command}").configure(chosen)
+        chosen.add_argument("--json", action="store_true", help="print one JSON document, for an error too")
+    return parser, chosen
+
+
+def _fail(words: Sequence[str], kind: str, message: str, status: int, **details: Any) -> int:
+    note(f"error: {message}")
+    if "--json" in words:
+        print_json({"error": message, "error_type": kind, **details})
+    return status
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    note(f"warning: {' '.join(str(message).split())}")
+
+
+def _discard_output() -> None:
+    """Python flushes stdout once more as it exits, which would fail again, with a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

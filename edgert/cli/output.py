@@ -1,0 +1,60 @@
+"""How commands speak: tables and JSON on stdout, notes on stderr, and the exit status."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from planner.text import printable
+
+YES = 0
+NO = 1
+BAD_INPUT = 2
+
+
+def say(line: str = "") -> None:
+    """Prints one line, which may hold text from a model or a user."""
+    print(printable(line))
+
+
+def note(message: str) -> None:
+    """Tells the user something that is not part of the answer. It may have several lines."""
+    print("edgert: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def print_table(
+    rows: Iterable[Sequence[object]], header: Sequence[str] = (), *, align: str = "", indent: int = 0
+) -> None:
+    """`align` has "<" or ">" for each leading column; the rest go left. Whole numbers get commas."""
+    lines = [[_cell(value) for value in row] for row in ([header, *rows] if header else rows)]
+    widths = [max(len(line[at]) for line in lines if at < len(line)) for at in range(max(map(len, lines), default=0))]
+    sides = align.ljust(len(widths), "<")
+    for line in lines:
+        cells = (f"{cell:{side}{width}}" for cell, side, width in zip(line, sides, widths, strict=False))
+        print((" " * indent + "  ".join(cells)).rstrip())
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return f"{value:,}" if type(value) is int else printable(str(value))
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    """Strict JSON in ASCII: arrays become lists, and NaN and the infinities null."""
+    print(json.dumps(_plain(document), indent=2, default=str))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
