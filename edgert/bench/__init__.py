@@ -1,0 +1,1 @@
+"""Measures edgert and the peers, each in a fresh process."""

@@ -1,0 +1,120 @@
+"""Makes inputs that a model can take: any values for data, but valid ones for indices and shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from planner.entry import find_entry
+from planner.graph import Array, Graph, Model, Node, Shape, Tensor
+
+# Operators whose output holds their first input's values, so that its readers' limits are that input's too.
+_PASSING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST", "TRANSPOSE", "STRIDED_SLICE", "SLICE")
+# The position of the operand that holds the output's shape.
+_SHAPE_OPERANDS = {"TRANSPOSE_CONV": 0, "FILL": 0, "RESHAPE": 1, "BROADCAST_TO": 1, "SCATTER_ND": 2}
+_PARAMETER_SIZE = 8  # a plain integer input this small is taken for counts or axes
+_FLOAT_REACH = 3.0
+
+
+class Domain(NamedTuple):
+    """The values that an input may hold, both ends included. The ends are arrays where each element has its own."""
+
+    low: float | Array
+    high: float | Array
+
+
+class InputMaker:
+    """Makes the inputs of one run at a time."""
+
+    def __init__(
+        self, model: Model, seed: int = 0, signature: str | None = None, shapes: Sequence[Shape] | None = None
+    ) -> None:
+        entry = find_entry(model, signature)
+        graph = model.graphs[entry.graph]
+        self._rng = np.random.default_rng(seed)
+        self._dtypes = [graph.tensors[index].dtype for index in entry.inputs]
+        self._shapes = shapes or [graph.tensors[index].shape for index in entry.inputs]
+        self._domains = [_domain(graph, index) for index in entry.inputs]
+
+    def random(self) -> list[Array]:
+        arrays = []
+        for dtype, shape, (low, high) in zip(self._dtypes, self._shapes, self._domains, strict=True):
+            if dtype.kind in "fc":
+                values = self._rng.uniform(low, high, shape)
+            else:
+                values = self._rng.integers(np.int64(low), np.int64(high), shape, np.int64, endpoint=True)
+            arrays.append(np.asarray(values).astype(dtype))
+        return arrays
+
+    def extremes(self) -> list[list[Array]]:
+        """Three runs: every value at its lowest, at its highest, and at either by chance."""
+        return [self._ends(share) for share in (0.0, 1.0, 0.5)]
+
+    def _ends(self, share_high: float) -> list[Array]:
+        return [
+            np.where(self._rng.random(shape) < share_high, high, low).astype(dtype)
+            for dtype, shape, (low, high) in zip(self._dtypes, self._shapes, self._domains, strict=True)
+        ]
+
+
+def _domain(graph: Graph, index: int) -> Domain:
+    tensor = graph.tensors[index]
+    limits = (_operand_domain(node, position, tensor) for node, position in _readers(graph, index))
+    return next((found for found in limits if found is not None), None) or _type_domain(tensor)
+
+
+def _readers(graph: Graph, index: int) -> Iterator[tuple[Node, int]]:
+    holders = {index}
+    for op in graph.operators:
+        for position in (at for at, operand in enumerate(op.inputs) if operand in holders):
+            if op.kind in _PASSING and position == 0:
+                holders.update(op.outputs)
+            elif op.outputs:
+                yield graph.node(op), position
+
+
+def _operand_domain(node: Node, position: int, tensor: Tensor) -> Domain | None:
+    output = node.output
+    if node.kind == "QUANTIZE" and tensor.dtype.kind == "f" and output.scale and output.dtype.kind in "iu":
+        limits = np.iinfo(output.dtype)
+        return Domain(*((end - output.zero_point) * output.scale for end in (limits.min, limits.max)))
+    fixed = None
+    if _SHAPE_OPERANDS.get(node.kind) == position:
+        fixed = output.shape
+    elif node.kind.startswith("RESIZE_") and position == 1:
+        fixed = output.shape[1:3]
+    if fixed is not None and tensor.shape == (len(fixed),):
+        return Domain(np.array(fixed), np.array(fixed))
+    match node.kind, position:
+        case "GATHER", 1:
+            return _indices(node.input(0).shape[node.options["axis"] :][:1])
+        case "GATHER_ND", 1:
+            return _indices(node.input(0).shape[: max(node.input(1).shape[-1:], default=1)])
+        case "EMBEDDING_LOOKUP", 0:
+            return _indices(node.input(1).shape[:1])
+        case "SCATTER_ND", 0:
+            return _indices(output.shape[: max(node.input(0).shape[-1:], default=1)])
+        case "TOPK_V2", 1:
+            return Domain(1, max((1, *node.input(0).shape[-1:])))
+    return None
+
+
+def _indices(extents: Shape) -> Domain:
+    return Domain(0, max(0, min(extents, default=1) - 1))
+
+
+def _type_domain(tensor: Tensor) -> Domain:
+    dtype = tensor.dtype
+    if dtype.kind in "fc":
+        return Domain(-_FLOAT_REACH, _FLOAT_REACH)
+    if dtype.kind == "b":
+        return Domain(0, 1)
+    if tensor.type == "int4":
+        return Domain(-8, 7)
+    if dtype.itemsize <= 2:
+        return Domain(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if tensor.scale:
+        return Domain(max(np.iinfo(dtype).min, -(2**17)), 2**17)
+    return Domain(1, 3) if tensor.size <= _PARAMETER_SIZE else Domain(0, 100)

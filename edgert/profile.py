@@ -1,0 +1,123 @@
+"""Times each operator of the real plan, and writes the steps of a run as a trace."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edgert.executor import Event
+from edgert.workspace import Workspace, session_of
+from planner.errors import blame
+from planner.graph import Array, Node, Tensor, describe
+from planner.ops import find_facts
+
+_MOST_RUNS = 200
+
+
+class OperatorProfile(NamedTuple):
+    """One operator of the plan. Those that it absorbed, and views, take no time and have no profile."""
+
+    id: str
+    kind: str
+    backend: str
+    kernel: str
+    ms: float  # the median over runs of all its steps together
+    share: float
+    macs: int  # of one pass, if it is in a loop
+    steps: int
+    inputs: list[str | None]
+    outputs: list[str | None]
+    options: dict[str, Any]
+
+
+def record(workspace: Workspace, inputs: Sequence[Array]) -> list[Event]:
+    """Runs once, with a clock around every step."""
+    session = session_of(workspace)
+    signature = session.engine.variant.signature
+    events: list[Event] = []
+    session.execute(signature, session.arrays(signature, inputs, {}), events=events)
+    return events
+
+
+def profile(workspace: Workspace, inputs: Sequence[Array], seconds: float) -> list[OperatorProfile]:
+    """In the order in which the operators start."""
+    first = record(workspace, inputs)  # also warms the caches
+    events = {event.node.op.id: event for event in first}
+    samples: list[Counter[str]] = []
+    deadline = perf_counter() + seconds
+    while not samples or (perf_counter() < deadline and len(samples) < _MOST_RUNS):
+        samples.append(Counter())
+        for event in record(workspace, inputs):
+            samples[-1][event.node.op.id] += event.stop - event.start
+    times = {name: float(np.median([sample[name] for sample in samples])) / 1e6 for name in events}
+    total = sum(times.values()) or 1.0
+    steps = Counter(event.node.op.id for event in first)
+    return [
+        OperatorProfile(
+            name,
+            node.kind,
+            backend,
+            kernel,
+            times[name],
+            times[name] / total,
+            _macs(node),
+            steps[name],
+            [_typed(tensor) for tensor in node.inputs],
+            [_typed(tensor) for tensor in node.outputs],
+            _plain(node.options),
+        )
+        for name, (node, backend, kernel, _, _) in events.items()
+    ]
+
+
+def trace(events: Sequence[Event]) -> dict[str, Any]:
+    """The Trace Event format, which Perfetto opens: a slice for each step, on a track for each backend."""
+    tracks = {backend: number for number, backend in enumerate(dict.fromkeys(e.backend for e in events), 1)}
+    origin = min((event.start for event in events), default=0)
+    names = [
+        {"ph": "M", "name": "thread_name", "pid": 1, "tid": number, "args": {"name": backend}}
+        for backend, number in tracks.items()
+    ]
+    slices = [
+        {
+            "ph": "X",
+            "name": f"{node.op.id} {node.kind}",
+            "cat": node.kind,
+            "pid": 1,
+            "tid": tracks[backend],
+            "ts": (start - origin) / 1e3,
+            "dur": (stop - start) / 1e3,
+            "args": {"id": node.op.id, "kernel": kernel, "outputs": [_typed(tensor) for tensor in node.outputs]},
+        }
+        for node, backend, kernel, start, stop in events
+    ]
+    return {"displayTimeUnit": "ns", "traceEvents": [*names, *slices]}
+
+
+def _macs(node: Node) -> int:
+    facts = find_facts(node.kind)
+    if facts is None or any(tensor and tensor.dynamic for tensor in (*node.inputs, *node.outputs)):
+        return 0
+    with blame(node.op):
+        return int(facts.macs(node))
+
+
+def _typed(tensor: Tensor | None) -> str | None:
+    if tensor is None:
+        return None
+    return f"{tensor.type}[...]" if tensor.dynamic else describe(tensor.type, tensor.shape)
+
+
+def _plain(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that JSON can hold, which leaves out subgraphs and raw bytes."""
+
+    def fits(value: object) -> bool:
+        if isinstance(value, list | tuple):
+            return all(map(fits, value))
+        return isinstance(value, int | str) or (isinstance(value, float) and bool(np.isfinite(value)))
+
+    return {name: value for name, value in options.items() if fits(value)}
