@@ -1,0 +1,45 @@
+"""Which operators TOSA gives exactly, and the lowering of one of them into a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from edgert.backends.tosa import arithmetic, layout, windows
+from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_RANK, Builder, Value
+from edgert.backends.tosa.integers import BYTES, shape_of, signed_array
+from planner.errors import blame
+from planner.graph import Node
+
+RULES = {kind: rule for rule in (*windows.RULES, *arithmetic.RULES, *layout.RULES) for kind in rule.kinds}
+
+
+def refusal(node: Node, rounding: str) -> str | None:
+    rule = RULES.get(node.kind)
+    if rule is None:
+        return "it has no lowering to TOSA"
+    positions = rule.data_positions(node)
+    data = [*map(node.input, positions), node.output]
+    parameters = [tensor for tensor in node.inputs[len(positions) :] if tensor]
+    for tensor in data:
+        if tensor.dtype.kind == "f":
+            return f"TOSA cannot give it exactly: it leaves the rounding of {tensor.type} to each implementation"
+        if tensor.type not in BYTES:
+            return f"it takes {' or '.join(BYTES)}, not {tensor.type}"
+    if any(tensor.data is None for tensor in parameters):
+        return "its weights or parameters are not constants"
+    if any(tensor.dynamic or not tensor.size for tensor in data):
+        return "TOSA needs shapes that are known in advance and not empty"
+    if any(len(tensor.shape) > MAX_RANK or tensor.size > MAX_ELEMENTS for tensor in (*data, *parameters)):
+        return f"it takes tensors of up to {MAX_RANK} axes and {MAX_ELEMENTS:,} elements"
+    return rule.refusal(node, rounding)
+
+
+def lower(builder: Builder, node: Node, read: Callable[[int], Value], rounding: str) -> Value:
+    """Adds an operator that was not refused. `read` gives the input at a position, and is not asked for constants."""
+    rule, inputs = RULES[node.kind], []
+    for position in rule.data_positions(node):
+        tensor = node.input(position)
+        value = read(position) if tensor.data is None else builder.constant(signed_array(tensor.data), "int8")
+        inputs.append(builder.reshape(value, shape_of(tensor)))
+    with blame(node.op):
+        return builder.reshape(rule.lower(builder, node, inputs, rounding), shape_of(node.output))
