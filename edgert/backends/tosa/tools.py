@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -14,8 +18,12 @@ from planner.errors import DeviceError
 from planner.graph import Array
 
 # The attributes whose names do not follow from their operators'.
-_ATTRIBUTES = {"CONV2D": "Conv2d", "DEPTHWISE_CONV2D": "DepthwiseConv2d", "AVG_POOL2D": "AvgPool2d"}
-_ATTRIBUTES["MAX_POOL2D"] = "MaxPool2d"
+_ATTRIBUTES = {
+    "CONV2D": "Conv2d",
+    "DEPTHWISE_CONV2D": "DepthwiseConv2d",
+    "AVG_POOL2D": "AvgPool2d",
+    "MAX_POOL2D": "MaxPool2d",
+}
 
 # The reference model keeps its configuration in globals.
 _running = threading.Lock()
@@ -52,10 +60,40 @@ def serialize(graph: Graph) -> bytes:
     return serializer.serialize()
 
 
+@cache
+def _c_streams() -> tuple[ctypes.c_void_p, int] | None:
+    """C's `stdout` variable and a stream that discards, with glibc, which lets that variable be assigned."""
+    libc = ctypes.CDLL(None) if os.name == "posix" else None
+    if libc is None or not hasattr(libc, "gnu_get_libc_version"):
+        return None
+    libc.fopen.restype = ctypes.c_void_p
+    sink = libc.fopen(os.devnull.encode(), b"we")
+    return (ctypes.c_void_p.in_dll(libc, "stdout"), sink) if sink else None
+
+
+@contextmanager
+def _without_notices() -> Iterator[None]:
+    """On every run the reference model prints that 1.0 is older than its own draft, which would break JSON output.
+
+    Its errors go to stderr. Python does not write through C's streams, so other threads lose nothing that they print.
+    """
+    streams = _c_streams()
+    if streams is None:
+        yield
+        return
+    stdout, sink = streams
+    usual = stdout.value
+    try:
+        stdout.value = sink
+        yield
+    finally:
+        stdout.value = usual
+
+
 def run(binary: bytes, inputs: Sequence[Array]) -> list[Array]:
     """Runs what `serialize` gave on int8 arrays of its inputs' shapes, and returns each output's bytes."""
     model = _part("tosa_reference_model")
-    with _running:
+    with _running, _without_notices():
         outputs, status = model.run(binary, inputs, tosa_level="EIGHTK")
     if status != model.GraphStatus.TOSA_VALID:
         raise DeviceError(f"TOSA's reference model ended with {status.name}; use another backend for this model")
