@@ -54,7 +54,7 @@ class Arena:
     def enter(self) -> None:
         """Takes the memory over from its last user. The caller holds the turn's lock."""
         if self.turn.owner is not self.token:
-            previous = self.turn.owner and self.turn.owner()
+            previous = self.turn.owner() if self.turn.owner else None
             if previous is not None and previous._parked is not None:
                 previous._parked[:] = previous.state
             self.turn.owner = None
@@ -78,10 +78,12 @@ class Arena:
         return self.working
 
     def clear(self, *, resources: bool) -> None:
+        if resources:
+            self.state[:] = 0
         for tensor, offset, resource in self._layout.variables.values():
-            if resources or not resource:
-                quiet = tensor.zero_point if tensor.type == "int8" and not resource else 0
-                view(self.state, offset, tensor.shape, tensor.dtype)[...] = np.int64(quiet).astype(tensor.dtype)
+            if not resource:
+                quiet = tensor.zero_point if tensor.type == "int8" else 0
+                view(self.state, offset, tensor.shape, tensor.dtype)[...] = quiet
 
 
 def _as_bytes(buffer: Any, size: int) -> Array:

@@ -43,9 +43,10 @@ class TensorSpec:
 
 
 def spec_of(tensor: Tensor, name: str) -> TensorSpec:
-    shape = (-1,) * len(tensor.shape) if tensor.dynamic else tensor.shape
+    shape = tuple(-1 if tensor.dynamic else extent for extent in tensor.shape)
     per_tensor = tensor.quantization is not None and len(tensor.quantization.scales) == 1
-    return TensorSpec(name, shape, tensor.dtype, *((tensor.scale, tensor.zero_point) if per_tensor else (0.0, 0)))
+    scale, zero_point = (tensor.scale, tensor.zero_point) if per_tensor else (0.0, 0)
+    return TensorSpec(name, shape, tensor.dtype, scale, zero_point)
 
 
 def in_order(entry: Entry, given: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
@@ -143,7 +144,7 @@ def is_plain(array: Array) -> bool:
 
 
 def require_apart(outputs: Sequence[Array], names: Sequence[str], arena: Sequence[Array]) -> None:
-    for at, (output, name) in enumerate(zip(outputs, names, strict=True)):
+    for at, (output, name) in enumerate(zip(outputs, names, strict=False)):
         if any(np.may_share_memory(output, part) for part in arena):
             raise InputError(f"out for {name!r} lies in the arena, which the run writes over")
         if any(np.may_share_memory(output, other) and np.shares_memory(output, other) for other in outputs[:at]):

@@ -37,7 +37,8 @@ def register_operator(
         return {**node.options, "custom_options": node.op.custom_options}
 
     def rule(node: Node) -> list[Shape]:
-        return [tuple(shape) for shape in shapes([tensor and tensor.shape for tensor in node.inputs], options(node))]
+        given = [tensor.shape if tensor else None for tensor in node.inputs]
+        return [tuple(shape) for shape in shapes(given, options(node))]
 
     def custom(node: Node, context: Context) -> Function:
         settings = options(node)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgert.backends.protocol import STATE, WORKING, Address, Backend, DirectCall, Placed, Task, Timing
+from edgert.backends.protocol import STATE, WORKING, Backend, DirectCall, Placed, Task, Timing
 from edgert.program import Packed, Program
 from edgert.tensors import FIRST_IO, DynamicTensor, Frame, Pool, Resizable, Through, view
 from planner.capabilities import HOST, OBSERVE
 from planner.errors import InputError, ModelError
-from planner.graph import Array, Node, Operator, Tensor, align, describe
+from planner.graph import Array, Node, Operator, align, describe
 
 Observer = Callable[[Operator, list[Array]], None]  # gets an OBSERVE operator and its inputs' values
 
@@ -120,17 +120,13 @@ class _Call:
 
     def _inputs(self) -> list[Array]:
         operands = zip(self._placed.node.inputs, self._placed.inputs, strict=True)
-        return [self._array(tensor, address) for tensor, address in operands if tensor]
-
-    def _array(self, tensor: Tensor, address: Address | None) -> Array:
-        if address is None:
-            assert tensor.data is not None
-            return tensor.data
-        return self._frame.array(tensor, address.base, address.offset)
+        return [self._frame.array(tensor, address) for tensor, address in operands if tensor]
 
     def _targets(self) -> list[Array | Resizable]:
         return [
-            Through(self._frame, address.base) if tensor.dynamic and address.base else self._array(tensor, address)
+            Through(self._frame, address.base)
+            if tensor.dynamic and address.base
+            else self._frame.array(tensor, address)
             for tensor, address in zip(self._placed.node.outputs, self._placed.outputs, strict=True)
         ]
 

@@ -122,7 +122,7 @@ def make_options(
 ) -> Options:
     ids = tuple(backend) if isinstance(backend, list | tuple) else (backend,)
     size = None if budget is None else parse_size(_plain(budget))
-    options = Options(goal, size, ids, backend_options or {}, _plain(threads), rounding, signature).checked()  # type: ignore[arg-type]
+    options = Options(goal, size, ids, backend_options or {}, _plain(threads), rounding, signature).checked()
     if not shapes:
         return options
     if not isinstance(shapes, Mapping) or any(np.ndim(shape) != 1 for shape in shapes.values()):

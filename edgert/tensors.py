@@ -162,8 +162,12 @@ class Frame:
             self.bases[base] = NOTHING
             self._resizable.pop(base, None)
 
-    def array(self, tensor: Tensor, base: int | None, offset: int) -> Array:
-        """A whole tensor as it stands now."""
+    def array(self, tensor: Tensor, address: tuple[int | None, int, int] | None) -> Array:
+        """A whole tensor as it stands now. Constants have no address."""
+        if address is None:
+            assert tensor.data is not None
+            return tensor.data
+        base, offset, _ = address
         assert base is not None
         return self.bases[base] if tensor.dynamic else view(self.bases[base], offset, tensor.shape, tensor.dtype)
 

@@ -63,9 +63,25 @@ class WeightsManager:
                     if len(key) == 1:
                         self._release_pages(form)
 
+    def sweep(self) -> None:
+        """Lets go of the pages that came back beside a neighbour, around the originals that are still held."""
+        if self._mapping is None:
+            return
+        with self._lock:
+            held = [(self._position(form), form.nbytes) for key, form in self._forms.items() if len(key) == 1]
+        done = 0
+        for start, size in sorted([*held, (len(self._mapping), 0)]):
+            if done < start <= len(self._mapping) and done < len(self._mapping):
+                release_pages(self._mapping, done, start)
+                done = start + size
+
+    def _position(self, original: Any) -> int:
+        assert self._mapping is not None
+        return int(original.ctypes.data - np.frombuffer(self._mapping, np.uint8).ctypes.data)
+
     def _release_pages(self, original: Any) -> None:
         if self._mapping is not None and original.nbytes >= mmap.PAGESIZE:
-            start = original.ctypes.data - np.frombuffer(self._mapping, np.uint8).ctypes.data
+            start = self._position(original)
             if 0 <= start < len(self._mapping):
                 release_pages(self._mapping, max(0, start - _FAULT_AROUND), start + original.nbytes + _FAULT_AROUND)
 
@@ -102,14 +118,16 @@ class Lease:
 
     def settle(self) -> None:
         """Packing is over: frees what was kept for readers that never asked."""
-        while self._manager is not None and self._intermediate:
-            self._manager.release(self._intermediate.popitem()[1])
+        if self._manager is not None:
+            self._manager.release(key for keys in self._intermediate.values() for key in keys)
+            self._intermediate.clear()
+            self._manager.sweep()
 
     def close(self) -> None:
-        self.settle()
         final, self._final = self._final, []
         if self._manager is not None:
             self._manager.release(final)
+        self.settle()
 
 
 def identity(tensor: Tensor) -> Hashable:

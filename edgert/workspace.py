@@ -181,13 +181,8 @@ class Workspace:
         if self._direct is not None and debug is None and signature is None and not named:
             outputs = [np.empty(*layout) for layout in self._layouts] if out is None else out
             with self._turn.lock:
-                direct = self._direct
-                if (
-                    direct
-                    and self._turn.owner is self._token
-                    and type(outputs) in (list, tuple)
-                    and direct(inputs, outputs)
-                ):
+                direct = self._direct if self._turn.owner is self._token else None
+                if direct is not None and type(outputs) in (list, tuple) and direct(inputs, outputs):
                     return tuple(outputs)
         session = session_of(self)
         signature = self._signature if signature is None else signature

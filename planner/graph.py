@@ -184,7 +184,8 @@ class Model:
     def weights_bytes(self) -> int:
         """The size of the constants, counting once those that share a buffer."""
         constants = (tensor for graph in self.graphs for tensor in graph.tensors if tensor.data is not None)
-        return sum({t.origin or id(t): t.nbytes // (2 if t.type == "int4" else 1) for t in constants}.values())
+        sizes: dict[Hashable, int] = {t.origin or id(t): t.nbytes >> (t.type == "int4") for t in constants}
+        return sum(sizes.values())
 
 
 _STORAGE = {"int4": "int8", "resource": "int32"}

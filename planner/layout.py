@@ -37,6 +37,10 @@ def lay_out(
     """`outside` lists the tensors in the caller's arrays. None if several regions cannot hold the buffers."""
     rings = {index: rows for chain in chains for index, rows in rings_of(problem, chain).items()}
     tensors = _tensor_requests(problem, chains, rings)
+    for rider, host in (pair for chain in chains for pair in chain.hosts.items()):
+        tensors[host].traffic += tensors[rider].traffic
+        tensors[rider] = tensors[host]
+        rings[rider] = rings.get(host, problem.graph.tensors[host].rows)
     requests = list({id(request): request for request in tensors.values()}.values())
     blocks: list[tuple[str, int, _Request, int]] = []
     for number, chain in enumerate(chains):

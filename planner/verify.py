@@ -65,6 +65,7 @@ class _Replay:
             graph.children,
         )
         self._nodes = [graph.graph.node(op) for op in graph.graph.operators]
+        self._writers = {index: at for at, op in enumerate(graph.graph.operators) for index in op.outputs}
         self._io = (*graph.graph.inputs, *graph.graph.outputs)
         self._memories: dict[Space, _Memory] = {}
         self._complete: set[int] = set()
@@ -168,8 +169,8 @@ class _Replay:
 
     def _chain(self, number: int, steps: Sequence[Step]) -> None:
         tallest: dict[int, int] = {}
-        for op, start, stop in steps:
-            tallest[op] = max(tallest.get(op, 0), stop - start)
+        for position, start, stop in steps:
+            tallest[position] = max(tallest.get(position, 0), stop - start)
         for position in tallest:
             _require(0 <= position < len(self._nodes) and position not in self._ran, f"position {position} cannot run")
             self._ran[position] = number
@@ -184,10 +185,19 @@ class _Replay:
         late = [(index, op) for index, op in reads if not (len(nodes) == 1 and self._in_place(index, *nodes.values()))]
         for index, op in reads:
             self._read(index, op)
-        self._claim(number, tallest, outputs)
+        # Within a chain, one input of an operator can have the very rows that its output will take.
+        replaces = {
+            node.op.outputs[0]: index
+            for node in nodes.values()
+            for index in node.op.inputs
+            if index in written and not node.output.variable and self._in_place(index, node)
+        }
+        replaced = set(replaces.values())
+        self._claim(number, tallest, [index for index in outputs if index not in replaced])
         for index, op in late:
             self._read(index, op)
-        self._follow_rows(steps, rules)
+        self._follow_rows(steps, rules, replaces)
+        self._damage(replaced)
         self._finish(outputs)
 
     def _rule(self, position: int) -> RowRule | None:
@@ -244,8 +254,13 @@ class _Replay:
         inner = max((child.host_bytes for child in self._children.get(position, ())), default=0)
         return Needs(inner, sum(-(-size // _ALIGNMENT) * _ALIGNMENT for size in spares))
 
-    def _follow_rows(self, steps: Sequence[Step], rules: dict[int, RowRule | None]) -> None:
+    def _follow_rows(self, steps: Sequence[Step], rules: dict[int, RowRule | None], replaces: dict[int, int]) -> None:
         homes, tensors = self._layout.homes, self._graph.tensors
+        replaced_by = {old: new for new, old in replaces.items()}
+        _require(len(replaced_by) == len(replaces), "two operators work in place on one tensor")
+        oldest: dict[int, int] = {}  # the first tensor to use each one's rows, which is the one that wraps the ring
+        for new in sorted(replaces, key=self._writers.__getitem__):
+            oldest[new] = oldest.get(replaces[new], replaces[new])
         done = dict.fromkeys(rules, 0)
         made = {index: 0 for position in rules for index in self._nodes[position].op.outputs}
         for position, start, stop in steps:
@@ -257,7 +272,10 @@ class _Replay:
             for index, reach in zip(op.inputs, rule.reach, strict=True) if rule else ():
                 if index in made:
                     low, high = reach(start, stop) if reach else (0, tensors[index].rows)
-                    if low < high and not made[index] - homes[index].ring <= low < high <= made[index]:
+                    gone = max(
+                        made[oldest.get(index, index)] - homes[index].ring, made.get(replaced_by.get(index, -1), 0)
+                    )
+                    if low < high and not gone <= low < high <= made[index]:
                         raise InvalidPlan(f"{op} needs rows {low} to {high} of tensor {index}, which its ring lacks")
             for index in op.outputs:
                 by_rows = rule and not rule.accumulates

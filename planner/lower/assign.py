@@ -25,7 +25,7 @@ class Assigned(NamedTuple):
 
 def ask(node: Node, backends: Sequence[Capabilities]) -> tuple[Capabilities | None, tuple[tuple[str, str], ...]]:
     """The backend that takes an operator, and why those before it did not. The last must be the complete one."""
-    refusals = []
+    refusals: list[tuple[str, str]] = []
     for backend in backends:
         reason = None if backend is backends[-1] else _only_for_the_last(node, backend)
         with blame(node.op):
@@ -79,10 +79,10 @@ def _with_transfers(graph: Graph, choices: Sequence[Choice], own: Mapping[str, s
         tensors.append(tensors[index])
         return twins[index, backend]
 
-    def fetch(index: int, backend: str | None, op_id: str) -> int:
+    def fetch(index: int, backend: str, op_id: str) -> int:
         if index < 0 or tensors[index].data is not None:
             return index
-        if backend is not None and (index, backend) in twins:
+        if (index, backend) in twins:
             return twins[index, backend]
         if owner := away.pop(index, None):
             placed.append((Operator(TRANSFER, (twins[index, owner],), (index,), id=op_id), Choice(owner)))
@@ -98,6 +98,6 @@ def _with_transfers(graph: Graph, choices: Sequence[Choice], own: Mapping[str, s
             outputs = tuple(twin(index, choice.backend) for index in outputs)
         placed.append((replace(op, inputs=inputs, outputs=outputs), choice))
     for position, index in enumerate(graph.outputs):
-        fetch(index, None, f"output {position}")
+        fetch(index, RUNTIME, f"output {position}")
     operators = tuple(op for op, _ in placed)
     return Assigned(replace(graph, tensors=tuple(tensors), operators=operators), tuple(c for _, c in placed), memories)

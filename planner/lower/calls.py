@@ -29,7 +29,6 @@ class Specializer:
         self._model, self._folder, self._observe = model, folder, observe
         self._variables = [variable.tensor for variable in state.variables.values()]
         self._numbers = {key: number for number, key in enumerate(state.variables)}
-        self._stack: list[int] = []
         self._work = 0
 
     def graph(self, index: int, arguments: dict[int, Tensor], outputs: Sequence[int]) -> Graph:
@@ -43,31 +42,25 @@ class Specializer:
             origin = None if value.data is None else value.origin
             given = replace(declared, shape=value.shape, dynamic=value.dynamic, variable=False)
             builder.give(tensor, replace(given, data=value.data, origin=origin))
-        self._add_all(builder, index, source.operators)
+        self._add_all(builder, source.operators)
         return builder.finish([i for i, value in arguments.items() if value.data is None], outputs, source.name)
 
     def _tensors(self, index: int) -> list[Tensor]:
         graph = self._model.graphs[index]
         self._work += len(graph.operators) + len(graph.tensors)
         if self._work > limits.OPERATORS + limits.TENSORS:
-            raise ModelError(f"with its calls expanded, the model passes the limit of {limits.OPERATORS:,} operators")
+            raise ModelError(f"shaping the model's calls passes the limit of {limits.TENSORS:,} tensors")
         return [
             replace(tensor, data=None, origin=tensor_key(index, i)) if tensor.variable else tensor
             for i, tensor in enumerate(graph.tensors)
         ]
 
-    def _add_all(self, builder: GraphBuilder, index: int, operators: Sequence[Operator]) -> None:
-        if index in self._stack:
-            raise ModelError(f"subgraph {index} calls itself, and recursion cannot be planned")
-        if len(self._stack) > limits.NESTING:
-            raise ModelError(f"subgraphs are nested past the limit of {limits.NESTING} levels")
-        self._stack.append(index)
+    def _add_all(self, builder: GraphBuilder, operators: Sequence[Operator]) -> None:
         for op in operators:
             self._add(builder, op)
             seen = tuple(tensor for tensor in op.outputs if builder.tensors[tensor].type != "resource")
             if self._observe and seen:
                 builder.emit(Operator(OBSERVE, seen, (), {"kind": op.kind}, op.id), ())
-        self._stack.pop()
 
     def _add(self, builder: GraphBuilder, op: Operator) -> None:
         if op.kind == "RESHAPE" and len(op.inputs) == 2 and not builder.is_defined(op.inputs[1]):
@@ -91,6 +84,10 @@ class Specializer:
                 builder.give(op.outputs[0], replace(node.output, shape=(), data=number, origin=None))
             case "READ_VARIABLE" | "ASSIGN_VARIABLE":
                 self._access(builder, builder.node(op))
+            case "STABLEHLO_SCATTER" | "STABLEHLO_REDUCE_WINDOW":
+                from planner.ops.stablehlo import with_combiner
+
+                builder.add(with_combiner(self._model, op))
             case _:
                 builder.add(op)
 
@@ -136,7 +133,7 @@ class Specializer:
             )
             return replace(inner, inputs=inputs, outputs=outputs, intermediates=between, id=f"{op.id}/{number}")
 
-        self._add_all(builder, index, [moved(number, inner) for number, inner in enumerate(callee.operators)])
+        self._add_all(builder, [moved(number, inner) for number, inner in enumerate(callee.operators)])
         for inner, outer in zip(callee.outputs, op.outputs, strict=True):
             builder.forward(mapped[inner], outer, op)
 

@@ -15,7 +15,7 @@ from planner.lower.calls import Specializer
 from planner.lower.shaping import Folder, sized
 from planner.lower.simplify import simplify
 from planner.lower.state import State, find_state
-from planner.lower.support import require_known
+from planner.lower.support import require_bounded, require_known
 from planner.options import Options
 
 
@@ -36,6 +36,7 @@ def lower(
 ) -> LoweredModel:
     entry = find_entry(model, options.signature)
     require_known(model, entry.graph)
+    require_bounded(model, entry.graph)
     declared = [model.graphs[entry.graph].tensors[index] for index in entry.inputs]
     if len(set(entry.inputs)) != len(declared):
         raise ModelError("the model lists one tensor twice among its inputs")

@@ -36,7 +36,7 @@ class Folder:
         if size > self._allowance or not (facts.shape_only or all(tensor.data is not None for tensor in given)):
             return None
         self._allowance -= size
-        return self._evaluate(node, [tensor and _value_or_blank(tensor) for tensor in node.inputs])
+        return self._evaluate(node, [_value_or_blank(tensor) if tensor else None for tensor in node.inputs])
 
 
 def _value_or_blank(tensor: Tensor) -> Array:
@@ -121,7 +121,7 @@ class GraphBuilder:
             self.emit(op, outputs)
             return
         for index, tensor, value in zip(op.outputs, outputs, values, strict=True):
-            data = np.require(value, requirements="CA").view()
+            data = np.require(value, requirements=("C", "A")).view()
             data.flags.writeable = False
             self.give(index, replace(tensor, data=data))
 

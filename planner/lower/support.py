@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from planner import limits
 from planner.capabilities import INTERNAL
 from planner.errors import ModelError, UnsupportedError
 from planner.graph import Model, Operator, has_storage
@@ -21,9 +22,9 @@ CALLS = {
 LOWERED = frozenset((*CALLS, "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"))
 
 _ACCELERATORS = {
-    "edgetpu-custom-op": "the model was compiled for an Edge TPU; use the uncompiled model, from before edgetpu_compiler",
-    "ethos-u": "the model was compiled for an Ethos-U NPU; use the uncompiled model, from before Vela",
-    "DISPATCH_OP": "the model was compiled for an NPU; use the uncompiled model",
+    "edgetpu-custom-op": "the model was compiled for an Edge TPU; the uncompiled model is needed",
+    "ethos-u": "the model was compiled for an Ethos-U NPU; the uncompiled model, from before Vela, is needed",
+    "DISPATCH_OP": "the model was compiled for an NPU; the uncompiled model is needed",
 }
 _SHOWN_IDS = 5
 
@@ -60,6 +61,25 @@ def require_known(model: Model, entry: int) -> None:
         else []
     )
     refuse(problems, notes)
+
+
+def require_bounded(model: Model, entry: int) -> None:
+    """Each call gets its own copy of a subgraph, so the limits apply to the model with its calls expanded."""
+    sizes: dict[int, tuple[int, int]] = {}
+
+    def expanded(index: int, depth: int) -> tuple[int, int]:
+        """The operators, and the levels of subgraphs below."""
+        if index not in sizes and depth <= limits.NESTING:
+            operators = model.graphs[index].operators
+            inner = [expanded(callee, depth + 1) for op in operators for callee in callees(model, op)]
+            levels = max((levels + 1 for _, levels in inner), default=0)
+            sizes[index] = (len(operators) + sum(count for count, _ in inner), levels)
+        if index not in sizes or depth + sizes[index][1] > limits.NESTING:
+            raise ModelError(f"subgraphs call themselves, or are nested past the limit of {limits.NESTING} levels")
+        return sizes[index]
+
+    if expanded(entry, 0)[0] > limits.OPERATORS:
+        raise ModelError(f"with its calls expanded, the model passes the limit of {limits.OPERATORS:,} operators")
 
 
 def refuse(problems: Mapping[str, list[str]], notes: Iterable[str] = ()) -> None:

@@ -14,13 +14,15 @@ FAMILIES = (
     "reduction",
     "layout",
     "normalization",
+    "control",
     "indexing",
     "resize",
     "matmul",
     "recurrent",
     "signal",
     "detection",
-    "control",
+    "stablehlo",
+    "unpooling",
 )
 
 

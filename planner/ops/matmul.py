@@ -9,7 +9,7 @@ from typing import NamedTuple
 from planner.graph import Node, Shape
 from planner.ops.convolution import check_counts, check_operands, operands_of
 from planner.ops.facts import Facts, RowRule, define, first_input_rows
-from planner.ops.window import Axis, _axis
+from planner.ops.window import Axis, window_axis
 
 # MediaPipe's custom operator: a transposed convolution that works out its own output shape.
 TRANSPOSE_BIAS = "Convolution2DTransposeBias"
@@ -81,10 +81,10 @@ def axes_of(node: Node) -> list[Axis]:
     names = "dhw"[-len(taps) :]
     sizes = operands_of(node).source.shape[1:-1]
     if node.kind == "CONV_3D":
-        return [_axis(node, *axis, None) for axis in zip(names, sizes, taps, strict=True)]
+        return [window_axis(node, *axis, None) for axis in zip(names, sizes, taps, strict=True)]
     if node.kind == TRANSPOSE_BIAS:
         return _transpose_bias_axes(node, sizes, taps)
-    axes = [_axis(node, *axis, None) for axis in zip(names, _stated_shape(node)[1:-1], taps, strict=True)]
+    axes = [window_axis(node, *axis, None) for axis in zip(names, _stated_shape(node)[1:-1], taps, strict=True)]
     # The reference takes the padding from the output alone, and drops whatever then falls outside it.
     return [axis._replace(out_size=size) for axis, size in zip(axes, sizes, strict=True)]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from planner.graph import Node, NotConstant, Shape
-from planner.ops import stablehlo, unpooling  # noqa: F401 - these small families load with this one
 from planner.ops.facts import Facts, RowRule, define, first_input_rows, local_rows
 from planner.ops.parameters import require_counts
 

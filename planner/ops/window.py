@@ -52,12 +52,12 @@ def window_of(node: Node) -> Window:
         node.require(len(node.input(1).shape) == 4, "needs a filter of rank 4")
         kernel = node.input(1).shape[1:3]
     explicit = options.get("explicit_padding")
-    y = _axis(node, "h", shape[1], kernel[0], explicit and explicit[:2])
-    x = _axis(node, "w", shape[2], kernel[1], explicit and explicit[2:])
+    y = window_axis(node, "h", shape[1], kernel[0], explicit and explicit[:2])
+    x = window_axis(node, "w", shape[2], kernel[1], explicit and explicit[2:])
     return Window(shape[0], y, x, shape[3])
 
 
-def _axis(node: Node, name: str, size: int, kernel: int, padding: tuple[int, int] | None) -> Axis:
+def window_axis(node: Node, name: str, size: int, kernel: int, padding: tuple[int, int] | None) -> Axis:
     stride, dilation = node.options[f"stride_{name}"], node.options.get(f"dilation_{name}_factor", 1)
     node.require(
         min(kernel, stride, dilation) > 0 and max(kernel, stride, dilation) < 2**15,

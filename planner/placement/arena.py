@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import accumulate, islice
 from math import gcd, lcm
 
-from planner.placement.buffers import Buffer, align, check_buffers, height, in_sections, section_loads, takes_room
+from planner.graph import align
+from planner.placement.buffers import Buffer, check_buffers, height, in_sections, section_loads, takes_room
 from planner.placement.greedy import STRATEGIES, first_fit, load_order
 
 DEFAULT_STEPS = 1500

@@ -29,11 +29,6 @@ def takes_room(buffer: Buffer) -> bool:
     return buffer.size > 0 and buffer.lower < buffer.upper
 
 
-def align(offset: int, alignment: int) -> int:
-    """The first multiple of `alignment` at or above `offset`."""
-    return offset + -offset % alignment
-
-
 def lower_bound(buffers: Sequence[Buffer]) -> int:
     """The most bytes alive at once."""
     changes: dict[int, int] = {}

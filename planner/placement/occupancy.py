@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import gcd
 
-from planner.placement.buffers import Buffer, align
+from planner.graph import align
+from planner.placement.buffers import Buffer
 
 
 class Occupancy:

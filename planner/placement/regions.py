@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from planner.graph import align
 from planner.placement.arena import DEFAULT_STEPS, place
-from planner.placement.buffers import Buffer, align, check_buffers, height, in_sections, lower_bound, takes_room
+from planner.placement.buffers import Buffer, check_buffers, height, in_sections, lower_bound, takes_room
 from planner.placement.occupancy import Occupancy
 
 # How many more times an order is tried, each time with the buffers that found no room moved to its front.

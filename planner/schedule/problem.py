@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -33,6 +34,8 @@ class Unit(NamedTuple):
     # The tensors that earlier units write and that it can read as they are written, each with its writer.
     links: tuple[tuple[int, int, Reach], ...]
     barrier: int  # the last unit that must have finished before it starts, or -1
+    # An input that only this unit reads, and that a chain can therefore write straight into the rows of its output.
+    rider: int | None = None
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -97,7 +100,9 @@ def build_problem(
 
     problem = Problem(graph, tuple(units), views, {}, {}, alignment)
     problem = problem._replace(storages=_storages(problem, assigned.memories, outside))
-    return problem._replace(in_place=_in_place(problem))
+    readers = Counter(index for unit in units for index in set(unit.node.op.inputs))
+    units = [unit._replace(rider=_rider(problem, at, readers)) for at, unit in enumerate(units)]
+    return problem._replace(units=tuple(units), in_place=_in_place(problem))
 
 
 def _unit(position: int, node: Node, backend: Capabilities, threads: int, alignment: int) -> Unit:
@@ -150,6 +155,18 @@ def _in_place(problem: Problem) -> dict[int, tuple[int, int]]:
             if (source := next(sources, None)) is not None:
                 found[time] = (target, source)
     return found
+
+
+def _rider(problem: Problem, time: int, readers: Mapping[int, int]) -> int | None:
+    unit = problem.units[time]
+    if not facts_of(unit.node.kind).in_place or len(unit.node.outputs) != 1:
+        return None
+    target = unit.node.op.outputs[0]
+    for source, _, _ in unit.links:
+        alone = readers[source] == 1 and not {source, target} & problem.views.roots.keys()
+        if alone and _can_overwrite(problem, time, target, source):
+            return source
+    return None
 
 
 def _input_roots(problem: Problem, unit: Unit) -> list[int]:

@@ -17,6 +17,7 @@ class Chain(NamedTuple):
     steps: tuple[Step, ...]
     rings: dict[int, int]  # the rows that must exist at once, of each tensor that the chain writes
     heights: tuple[int, ...]  # each unit's tallest step
+    hosts: dict[int, int]  # the tensors that are worked on in place, each with the one in whose rows it lies
 
 
 def stripe_height(unit: Unit, pixels: int) -> int:
@@ -50,6 +51,16 @@ class _Interleaver:
             links.sort(key=lambda link: depths[link[1]])
             depths.append(depths[links[-1][1]] + 1 if links else 0)
 
+        # Tensors that share rows in turn: the last of them, and the writer that runs furthest ahead.
+        self._hosts: dict[int, int] = {}
+        self._leaders: dict[int, int] = {}
+        for at in reversed(range(len(units))):
+            for tensor, writer, _ in self._links[at]:
+                if tensor == units[at].rider:
+                    output = units[at].node.op.outputs[0]
+                    self._hosts[tensor] = self._hosts.get(output, output)
+                    self._leaders[self._hosts[tensor]] = writer
+
         trunk = {len(units) - 1}
         for at in reversed(range(len(units))):
             trunk.update(writer for _, writer, _ in self._links[at] if at in trunk)
@@ -64,9 +75,11 @@ class _Interleaver:
         for at in reversed(range(len(self._units))):
             self._pull(at, self._units[at].count)
         for unit, height in zip(self._units, self._heights, strict=True):
-            self._rings.update({t: max(self._rings.get(t, 0), height) for t in unit.node.op.outputs})
+            for tensor in unit.node.op.outputs:
+                host = self._hosts.get(tensor, tensor)
+                self._rings[host] = max(self._rings.get(host, 0), height)
         last = self._first + len(self._units) - 1
-        return Chain(self._first, last, tuple(self._steps), self._rings, tuple(self._heights))
+        return Chain(self._first, last, tuple(self._steps), self._rings, tuple(self._heights), self._hosts)
 
     def _pull(self, at: int, target: int) -> None:
         while self._done[at] < target:
@@ -91,8 +104,10 @@ class _Interleaver:
         if done[at] != start:  # one of those pulls pushed this very step
             return
         for tensor, writer, low, high in reads:
-            if low < high and done[writer] - low > rings.get(tensor, 0):
-                rings[tensor] = done[writer] - low
+            host = self._hosts.get(tensor, tensor)
+            rows = done[self._leaders.get(host, writer)] - low
+            if low < high and rows > rings.get(host, 0):
+                rings[host] = rows
         self._steps.append(Step(self._units[at].position, start, stop))
         self._heights[at] = max(self._heights[at], stop - start)
         done[at] = stop

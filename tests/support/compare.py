@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+import edgert
 from edgert.backends.numpy.evaluate import evaluator, refusal, with_values
 from edgert.backends.protocol import Context
 from edgert.check.peer import PeerRefusal
@@ -58,7 +59,9 @@ def run_layers(model, runs, rounding):
 
 
 def compare(model, *runs, seed=0, tolerance=1e-4):
-    """Asserts agreement under both roundings. Each of `runs` is a list of inputs; by default, two random ones."""
+    """Asserts agreement under both roundings, for the kernels alone and for planned runs on both backends.
+
+    Each of `runs` is a list of inputs; by default, two random ones."""
     graph = read_model(model).graphs[0]
     rng = np.random.default_rng(seed)
     runs = runs or [random_inputs(rng, [graph.tensors[i] for i in graph.inputs]) for _ in range(2)]
@@ -66,3 +69,8 @@ def compare(model, *runs, seed=0, tolerance=1e-4):
         for values, outputs in zip(run_layers(model, runs, rounding), expected, strict=True):
             for index, output in zip(graph.outputs, outputs, strict=True):
                 assert_agrees(values[index], output, f"rounding={rounding}", tolerance)
+        for backend, goal in (("auto", "speed"), ("auto" if rounding == "tflite" else "numpy", "memory")):
+            runner = edgert.Runner(model, backend=backend, goal=goal, rounding=rounding)
+            for inputs, outputs in zip(runs, expected, strict=True):
+                for actual, output in zip(runner.run(*inputs), outputs, strict=True):
+                    assert_agrees(actual, output, f"rounding={rounding} backend={backend} goal={goal}", tolerance)

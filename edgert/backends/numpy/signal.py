@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgert.backends.numpy import stablehlo, unpooling  # noqa: F401 - these small families load with this one
 from edgert.backends.numpy.kernel import FLOAT, Function, kernel
 from edgert.backends.protocol import Context
 from planner.graph import Array, Node

@@ -21,6 +21,9 @@ from planner.lower.shaping import sized
 from planner.ops import facts_of
 from planner.ops.facts import same_rows
 
+# numpy casts and broadcasts through buffers of its own, outside the arena. This keeps them to a few KiB, and in L1.
+_BUFFER_ELEMENTS = 1_024
+
 
 def streams(node: Node) -> bool:
     if kernel_of(node).by_rows:
@@ -44,7 +47,9 @@ class NumpyWorkload:
     def __init__(self, segment: Segment, context: Context) -> None:
         self._segment, self._context = segment, context
         self._functions = [self._prepare(placed.node) for placed in segment.operators]
-        self.kernels = [kernel_of(placed.node).prepare.__name__.strip("_") for placed in segment.operators]
+        self.kernels: Sequence[str] = [
+            kernel_of(placed.node).prepare.__name__.strip("_") for placed in segment.operators
+        ]
 
     def _prepare(self, node: Node) -> Callable[..., Any] | None:
         """None for an operator that can be prepared only at run time."""
@@ -66,7 +71,7 @@ class NumpyTask:
         self._calls, self._segment = calls, segment
 
     def run(self, first: int, stop: int) -> None:
-        at = first
+        at, usual = first, np.setbufsize(_BUFFER_ELEMENTS)
         try:
             with np.errstate(all="ignore"):
                 for at in range(first, stop):
@@ -74,6 +79,8 @@ class NumpyTask:
         except Exception:
             with blame(self._segment.operators[self._segment.steps[at].op].node.op):
                 raise
+        finally:
+            np.setbufsize(usual)
 
     def time(self, first: int, stop: int) -> list[Timing]:
         timings = []
@@ -91,15 +98,16 @@ class _Bound:
         self._placed, self._node, self._frame, self._passing = placed, placed.node, frame, passing
         self._function, self._late = function, function is None
         self._by_rows = kernel_of(placed.node).by_rows
-        self._irregular = _is_irregular(placed.node)
+        node = placed.node
+        rule = facts_of(node.kind).rows(node) if not _is_irregular(node) and streams(node) else None
+        # Once its parameters are known, an operator may count rows that the plan knew nothing of.
+        self._irregular = _is_irregular(node) or (self._late and rule is None)
         # The operands in the caller's arrays, which are looked up again for each step and never kept.
         self._moving: list[tuple[Rows, Tensor, Address]] = []
         if self._irregular:
             return
-        node = placed.node
-        self._inputs = [t and self._rows(t, address) for t, address in zip(node.inputs, placed.inputs, strict=True)]
+        self._inputs = [self._rows(t, at) if t else None for t, at in zip(node.inputs, placed.inputs, strict=True)]
         self._outputs = [self._rows(*pair) for pair in zip(node.outputs, placed.outputs, strict=True)]
-        rule = facts_of(node.kind).rows(node) if streams(node) else None
         self._streamed = [reach is not None for reach in rule.reach] if rule else [False] * len(node.inputs)
 
     def _rows(self, tensor: Tensor, address: Address | None) -> Rows:
@@ -180,18 +188,18 @@ class _Bound:
         """Shapes the operator by its inputs as they are now. The outputs get their room before it computes."""
         placed, frame = self._placed, self._frame
         arrays = [
-            tensor and (tensor.data if address is None else frame.array(tensor, address.base, address.offset))
+            frame.array(tensor, address) if tensor else None
             for tensor, address in zip(placed.node.inputs, placed.inputs, strict=True)
         ]
         node = with_values(placed.node, arrays)
         shapes = facts_of(node.kind).shapes(node)
         outputs, targets = [], []
-        for tensor, shape, (base, offset, _) in zip(node.outputs, shapes, placed.outputs, strict=True):
+        for tensor, shape, address in zip(node.outputs, shapes, placed.outputs, strict=True):
             outputs.append(actual := sized(replace(tensor, variable=False), shape, node.op))
-            if tensor.dynamic and base is not None:
-                targets.append(frame.resize(base, actual.shape, actual.dtype))
+            if tensor.dynamic and address.base is not None:
+                targets.append(frame.resize(address.base, actual.shape, actual.dtype))
             elif actual.shape == tensor.shape:
-                targets.append(frame.array(tensor, base, offset))
+                targets.append(frame.array(tensor, address))
             else:
                 found, expected = describe(actual.type, actual.shape), describe(tensor.type, tensor.shape)
                 raise ModelError(f"{node.op} makes {found} where {expected} is expected")

@@ -1,0 +1,102 @@
+"""Shapes that change between runs, and shapes that depend on data."""
+
+import numpy as np
+import pytest
+
+import edgert
+from edgert import engine
+from edgert.models import open_model
+from edgert.planning import details
+from edgert.workspace import session_of
+from planner.summary import summarize
+from tests.support.compare import compare
+from tests.support.models import Builder, constant, random_array, tensor
+from tests.support.networks import SCALE, ZERO, Network
+from tests.support.resources import assert_flat
+
+
+def resizable():
+    net = Network(0)
+    x = tensor((1, 8, 8, 4), "int8", SCALE, ZERO, name="image", signature=(1, -1, -1, 4))
+    return net.model([net.conv(net.depthwise(net.conv(x, 16, 3)), 4)])
+
+
+def positives():
+    """Doubles its input, and returns the positive elements and their sum."""
+    builder = Builder()
+    x = builder.add("MUL", [tensor((1000,), signature=(-1,)), constant(2.0)], tensor(()))
+    found = builder.add(
+        "WHERE", [builder.add("GREATER", [x, constant(0.0)], tensor((), "bool"))], tensor((1, 1), "int64")
+    )
+    values = builder.add("GATHER_ND", [x, found], tensor((1,), name="values"))
+    total = builder.add("SUM", [values, constant([0])], tensor(()), keep_dims=True)
+    return builder.model([values, builder.add("RESHAPE", [total, constant([1, 1])], tensor((1, 1)))])
+
+
+def image(height, width):
+    return random_array(np.random.default_rng(height), (1, height, width, 4), "int8")
+
+
+def first_ones(count):
+    return (np.arange(1000) < count).astype(np.float32)
+
+
+def test_new_shapes_agree_with_the_peers():
+    compare(resizable(), *([image(*size)] for size in ((8, 8), (30, 17), (3, 5), (8, 8))))
+
+
+def test_new_shapes_reuse_weights_and_keep_few_plans():
+    model = resizable()
+    runner = edgert.Runner(model)
+    forms = len(open_model(model).weights)
+    for size in range(9, 30):
+        assert runner.run(image(size, 8))[0].shape == (1, size, 8, 4)
+    assert len(open_model(model).weights) == forms
+    assert len(session_of(runner).engine._others) == engine.CACHED_PLANS
+
+
+def test_planning_for_a_shape():
+    runner = edgert.Runner(resizable(), shapes={"image": (1, 20, 20, 4)})
+    assert runner.inputs[0].shape == runner.outputs[0].shape == (1, 20, 20, 4)
+    with pytest.raises(edgert.InputError, match=r"int8\[1,-1,-1,4\], so it cannot take"):
+        edgert.plan(resizable(), shapes={"image": (1, 20, 20, 3)})
+
+
+def test_a_lent_arena_streams_larger_shapes_or_refuses_them():
+    runner = edgert.Runner(resizable(), arena=np.zeros(24 << 10, np.uint8))
+    x = image(200, 16)
+    np.testing.assert_array_equal(runner.run(x), edgert.Runner(resizable()).run(x))
+    with pytest.raises(edgert.BudgetError):
+        runner.run(image(200, 2000))
+    assert runner.run(image(8, 8))[0].shape == (1, 8, 8, 4)
+
+
+def test_only_tensors_that_depend_on_data_are_dynamic():
+    compare(positives(), *([first_ones(count)] for count in (3, 700, 1)))
+    summary = summarize(details(edgert.plan(positives())))
+    assert "values" in summary["dynamic_tensors"]
+    assert summary["arena_bytes"] >= 4000
+    assert [output["shape"] for output in summary["outputs"]] == [None, [1, 1]]
+
+
+def test_out_gives_capacity():
+    runner = edgert.Runner(positives())
+    out = [np.zeros(10, np.float32), np.zeros((1, 1), np.float32)]
+    values, total = runner.run(first_ones(4), out=out)
+    assert values.tolist() == [2] * 4 and total.item() == 8 and np.shares_memory(values, out[0])
+    assert runner.run(first_ones(0), out=out)[0].shape == (0,)
+    with pytest.raises(edgert.InputError, match="needs 44 bytes"):
+        runner.run(first_ones(11), out=out)
+
+
+def test_the_pool_counts_against_the_budget():
+    runner = edgert.Runner(positives(), budget=edgert.plan(positives()).arena_bytes + 2000)
+    for _ in range(2):
+        assert runner.run(first_ones(200))[1].item() == 400
+        with pytest.raises(edgert.BudgetError, match="leaves 2,000"):
+            runner.run(first_ones(900))
+
+
+def test_changing_shapes_leave_memory_flat():
+    runner, lengths = edgert.Runner(positives()), np.random.default_rng(0).integers(1, 1000, 10_000)
+    assert_flat(lambda n: runner.run(first_ones(lengths[n])[: 1000 - n // 7 % 400]), 10_000)

@@ -1,0 +1,62 @@
+"""One fuzzing case from one seed."""
+
+import contextlib
+import functools
+import math
+import warnings
+
+import numpy as np
+
+import edgert
+from edgert.planning import details, to_json
+from planner.summary import summarize
+from tests.fuzz.mutants import corpus, damage_bytes, damage_meaning, damage_plan, pick
+from tests.support.models import random_inputs
+
+# A damaged shape can describe an honest job of any size. These keep each case's short.
+BUDGET = 8 << 20
+MOST_ELEMENTS = 1 << 20
+MOST_MACS = 1 << 28
+
+
+@functools.cache
+def _saved(model):
+    return to_json(edgert.plan(model, device="rpi4", goal="memory", budget=BUDGET))
+
+
+def _load(rng, folder):
+    model = pick(rng, corpus())
+    if rng.random() < 0.2:
+        with contextlib.suppress(edgert.BudgetError):
+            (folder / "plan.json").write_bytes(damage_plan(rng, _saved(model)))
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                return edgert.Runner(model, plan=folder / "plan.json", max_iterations=20)
+    damaged = (damage_meaning(rng, model) if rng.random() < 0.65 else None) or damage_bytes(rng, model)
+    if rng.random() < 0.05:
+        with contextlib.suppress(edgert.Error):
+            summarize(details(edgert.plan(damaged, device="rp2350")))
+    return edgert.Runner(
+        damaged,
+        goal=pick(rng, ("speed", "memory")),
+        backend=pick(rng, ("auto", "auto", "auto", "numpy")),
+        threads=pick(rng, (1, 1, 1, 2)),
+        rounding=pick(rng, ("tflite", "litert")),
+        budget=BUDGET,
+        max_iterations=20,
+    )
+
+
+def try_case(seed, folder):
+    """Says how it ended. Whatever else this raises is a finding."""
+    rng = np.random.default_rng(seed)
+    try:
+        with _load(rng, folder) as runner:
+            macs = sum(op["macs"] for op in summarize(details(runner.plan))["operators"])
+            sizes = [math.prod(spec.shape) for spec in (*runner.inputs, *runner.outputs)]
+            if max(sizes, default=0) > MOST_ELEMENTS or macs > MOST_MACS:
+                return "too large to run"
+            inputs = random_inputs(rng, runner.inputs)
+            runner.run(*(array % 4 if array.dtype.name in ("int32", "int64") else array for array in inputs))
+    except edgert.Error:
+        return "refused"
+    return "ran"

@@ -1,0 +1,161 @@
+"""Streamed plans are as small as they say, and give the bytes of whole ones."""
+
+import csv
+
+import numpy as np
+import pytest
+
+import edgert
+from edgert.planning import details
+from planner.summary import summarize
+from tests.support.compare import assert_agrees, run_layers
+from tests.support.environment import model_path, shared
+from tests.support.guarded import run_guarded
+from tests.support.models import random_inputs
+from tests.support.networks import Network, random_network, residual_network
+
+ARENA_TARGETS = {
+    "kws": 8_192,
+    "resnet8": 16_384,
+    "vww": 18_432,
+    "person_detect": 18_432,
+    "mobilenet_v1_uint8": 65_536,
+    "mobilenet_v2": 163_840,
+    "mobilenet_v2_torch": 163_840,
+}
+SHARE_TARGETS = {
+    "deeplab_uint8": 0.08,
+    **dict.fromkeys(("yolo_fastest", "mcunet_detection", "mcunet_v2"), 0.15),
+    **dict.fromkeys(("ssd_slim", "blazeface_fp16", "face_landmark"), 0.22),
+    **dict.fromkeys(("ssd_mobilenet_v1", "resnet8_float", "vww_float"), 0.33),
+    "movenet": 0.5,
+}
+CORE = [*ARENA_TARGETS, "ad01", "micro_speech", "streaming_wakeword"]
+
+
+def manifest_bound(name):
+    rows = csv.DictReader(shared("models/manifest.csv").read_text().splitlines())
+    return next(int(row["whole_tensor_bound"]) for row in rows if row["file"] == f"{name}.tflite")
+
+
+def operators(model, **options):
+    return summarize(details(edgert.plan(model, **options)))["operators"]
+
+
+@pytest.mark.parametrize("name", ARENA_TARGETS)
+def test_core_arenas_meet_their_targets(name):
+    assert edgert.plan(model_path(f"core/{name}"), device="rpi4", goal="memory").arena_bytes <= ARENA_TARGETS[name]
+
+
+@pytest.mark.parametrize("name", SHARE_TARGETS)
+def test_wide_arenas_meet_their_targets(name):
+    plan = edgert.plan(model_path(f"wide/{name}"), device="rpi4", goal="memory")
+    assert plan.bound_bytes == manifest_bound(f"wide/{name}")
+    assert plan.arena_bytes <= SHARE_TARGETS[name] * plan.bound_bytes
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+@pytest.mark.parametrize("name", CORE)
+def test_tensors_stay_within_the_whole_tensor_bound(name, backend):
+    summary = summarize(details(edgert.plan(model_path(f"core/{name}"), device="rpi4", backend=backend)))
+    assert summary["tensor_bytes"] <= summary["bound_bytes"] == manifest_bound(f"core/{name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [(f"core/{name}", "native") for name in CORE]
+    + [(f"core/{name}", "numpy") for name in ("kws", "resnet8", "vww")]
+    + [(f"wide/{name}", "native") for name in ("yolo_fastest", "mcunet_detection", "ssd_slim", "blazeface_fp16")],
+)
+def test_real_models_run_in_exactly_their_arena(name, backend):
+    path = model_path(name)
+    whole = edgert.Runner(path, backend=backend)
+    inputs = random_inputs(np.random.default_rng(1), whole.inputs)
+    for at_end in (False, True):
+        outputs = run_guarded(path, inputs, at_end, backend=backend, goal="memory")
+        for actual, expected in zip(outputs, whole.run(*inputs), strict=True):
+            assert_agrees(actual, expected)
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_random_graphs_run_in_exactly_their_arena(seed):
+    model = random_network(seed)
+    options = {"backend": "numpy" if seed % 4 == 3 else "native", "threads": 1 + 2 * (seed % 5 == 0)}
+    fastest = edgert.Runner(model, **options)
+    inputs = random_inputs(np.random.default_rng(seed), fastest.inputs)
+    (layers,) = run_layers(model, [inputs], "tflite")
+    expected = [layers[index] for index in details(fastest.plan).entry.outputs]
+    least = edgert.plan(model, goal="memory", **options).arena_bytes
+    for goal in ({"goal": "memory"}, {"budget": (2 * least + fastest.plan.arena_bytes) // 3 + 1}, {}):
+        for actual, wanted in zip(run_guarded(model, inputs, seed % 2, **options, **goal), expected, strict=True):
+            assert_agrees(actual, wanted)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_every_budget_from_the_minimum_up_is_met(seed):
+    model = random_network(seed) if seed else model_path("core/vww")
+    least, most = edgert.plan(model, goal="memory").arena_bytes, edgert.plan(model).arena_bytes
+    assert least <= most
+    for budget in np.linspace(least, most, 6, dtype=int):
+        assert edgert.plan(model, budget=budget).arena_bytes <= budget
+    if least:
+        with pytest.raises(edgert.BudgetError, match=rf"takes {least:,} bytes.* 1 short.* operator \d") as refused:
+            edgert.plan(model, budget=least - 1)
+        assert refused.value.needed_bytes == least
+
+
+def test_a_budget_may_be_text():
+    assert edgert.plan(residual_network(4), budget="16 KiB").arena_bytes <= 16_384
+
+
+def test_a_long_graph_streams():
+    plan = edgert.plan(residual_network(250), goal="memory")
+    assert plan.arena_bytes < plan.bound_bytes * 0.6
+
+
+def test_stripes_follow_the_cache(tmp_path):
+    def steps(l2):
+        device = tmp_path / "board.yaml"
+        device.write_text(f"name: b\ncache: {{l1d: 32 KiB, l2: {l2}}}\nmemory: [{{name: dram, size: 1 GiB}}]\n")
+        return sum(op["steps"] for op in operators(residual_network(2, 128, 16), device=device))
+
+    assert steps("256 KiB") > steps("64 MiB") == 8
+
+
+def test_pads_and_layout_transposes_fold_away():
+    net = Network(0)
+    x = net.pad(net.transpose(net.activation((1, 3, 8, 8)), [0, 2, 3, 1]), [[0, 0], [1, 1], [1, 1], [0, 0]])
+    x = net.transpose(net.transpose(net.conv(x, 8, 3, padding="VALID"), [0, 3, 1, 2]), [0, 2, 3, 1])
+    ran = [op["kind"] for op in operators(net.model([net.depthwise(x)]), device="rpi4") if op["steps"]]
+    assert ran == ["CONV_2D", "DEPTHWISE_CONV_2D"]
+
+
+def test_contiguous_joins_and_cuts_are_views():
+    net = Network(0)
+    x = net.activation((1, 8, 8, 4))
+    joined = net.concatenate([net.conv(x, 4), net.conv(x, 4)], axis=1)
+    output = net.reshape(net.conv(net.slice(joined, [0, 3, 0, 0], [1, 9, 8, 4]), 4), (1, 288))
+    views = [op["kind"] for op in operators(net.model([output])) if op["backend"] == "view"]
+    assert views == ["CONCATENATION", "SLICE", "RESHAPE"]
+
+
+def test_independent_branches_are_reordered():
+    net = Network(0)
+    x = net.activation((1, 1, 64, 4))
+    wide = [net.conv(x, 64) for _ in range(4)]
+    plan = edgert.plan(net.model([net.conv(each, 4) for each in wide]))
+    assert summarize(details(plan))["tensor_bytes"] == wide[0].nbytes
+
+
+def test_the_busiest_buffers_take_the_fastest_region(tmp_path):
+    device = tmp_path / "board.yaml"
+    device.write_text(
+        "name: b\nmemory: [{name: tcm, size: 8 KiB}, {name: sram, size: 12 KiB}, {name: far, size: 1 MiB}]"
+    )
+    model = residual_network(3)
+    runner = edgert.Runner(model, device=device)
+    regions = summarize(details(runner.plan))["regions"]
+    assert all(0 < region["used_bytes"] <= region["size_bytes"] for region in regions[:2])
+    assert sum(region["used_bytes"] for region in regions) == runner.plan.arena_bytes
+    inputs = random_inputs(np.random.default_rng(0), runner.inputs)
+    assert_agrees(runner.run(*inputs)[0], edgert.Runner(model).run(*inputs)[0])
