@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from planner.errors import InputError
@@ -56,6 +57,15 @@ def at_least(lowest: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def require_other_file(targets: Sequence[str], sources: Sequence[str]) -> None:
+    """Refuses to write over a file that the command reads, or to write one file twice."""
+    taken = set(map(os.path.realpath, sources))
+    for target in targets:
+        if os.path.realpath(target) in taken:
+            raise InputError(f"{quoted(target, 4096)} is already used by this command; write to another file")
+        taken.add(os.path.realpath(target))
 
 
 def _budget(text: str) -> int:

@@ -1,0 +1,116 @@
+"""`edgert plan`: whether models fit a device, and the files that a plan can become."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import Any
+
+import edgert
+from edgert.cli.options import add_plan_options, plan_keywords, require_other_file
+from edgert.cli.output import NO, YES, note, print_json, say
+from edgert.cli.plan_text import print_export, print_plan, print_shared
+from edgert.cli.unlimited import plan_unlimited, unlimited
+from edgert.planning import details
+from planner.device import Device, load_device
+from planner.errors import BudgetError, InputError
+from planner.files import write_atomically
+from planner.graph import Model
+from planner.options import Options
+from planner.plan import memory_limit
+from planner.summary import summarize
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="several models run in turn, in one arena")
+    parser.add_argument("-o", "--output", metavar="FILE", help="save the plan as JSON, for `edgert run --plan`")
+    parser.add_argument("--report", metavar="FILE.html", help="draw the plan as one self-contained page")
+    parser.add_argument(
+        "--export-tflm", metavar="FILE.tflite", help="write the model with a whole-tensor plan for TFLite Micro"
+    )
+    add_plan_options(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    targets = [path for path in (args.output, args.report, args.export_tflm) if path is not None]
+    if targets and len(args.models) > 1:
+        raise InputError("-o, --report and --export-tflm take one model; plan each model by itself to write them")
+    require_other_file(targets, args.models)
+    keywords = plan_keywords(args)
+    device = load_device(args.device)
+    documents = [_plan_one(path, device, keywords, args) for path in args.models]
+    answer = documents[0] if len(documents) == 1 else _shared(documents, device)
+    if args.json:
+        print_json(answer)
+    else:
+        _print(answer, args)
+    if not answer["fits"] and (args.output or args.export_tflm):
+        note("no plan or model was written, because it does not fit")
+    return YES if answer["fits"] else NO
+
+
+def _plan_one(path: str, device: Device, keywords: dict[str, Any], args: argparse.Namespace) -> dict[str, Any]:
+    """A model that does not fit is described by its smallest plan."""
+    verdict: dict[str, Any] = {"fits": True}
+    try:
+        plan = edgert.plan(path, **keywords)
+    except BudgetError as error:
+        plan = plan_unlimited(path, device, keywords | {"goal": "memory"})
+        verdict = {"fits": False, "needed_bytes": error.needed_bytes or plan.arena_bytes, "error": str(error)}
+    inner = details(plan)
+    limit = memory_limit(device, Options(budget=keywords.get("budget")))
+    if device.runtime == "tflm":  # its arena cannot span regions
+        limit = min(limit, max(region.size for region in device.memory))
+    document = {"model": path, **verdict, **summarize(inner)}
+    document.update(limit_bytes=limit, budget_bytes=keywords.get("budget"), file_bytes=len(inner.model.source))
+    if not verdict["fits"]:
+        document["regions"] = [{"name": name, "size_bytes": size, "used_bytes": None} for name, size in device.memory]
+    if device.runtime == "tflm":
+        document["flash_bytes"] = device.flash or None
+    if args.report is not None:
+        from planner.report import render_report
+
+        page = render_report(inner, os.path.basename(path), limit, fits=verdict["fits"])
+        write_atomically(args.report, page.encode())
+    if verdict["fits"] and args.export_tflm is not None:
+        document["tflm_export"] = _export(inner.model, args.export_tflm)
+    if verdict["fits"] and args.output is not None:
+        plan.save(args.output)
+    return document
+
+
+def _export(model: Model, path: str) -> dict[str, Any]:
+    from planner.micro import export_for_micro, plan_for_micro
+
+    plan = plan_for_micro(model, unlimited(Device("TFLite Micro", runtime="tflm")), Options())
+    write_atomically(path, export_for_micro(model))
+    return {"path": path, "planned_bytes": plan.working_bytes, "records_bytes": plan.records_bytes}
+
+
+def _shared(documents: list[dict[str, Any]], device: Device) -> dict[str, Any]:
+    """The arena is used in turn, while every model keeps its own weights, inputs and outputs."""
+    answer: dict[str, Any] = {"fits": all(each["fits"] for each in documents), "device": device.name}
+    for key in ("arena_bytes", "bound_bytes", "limit_bytes"):
+        answer[key] = max(each[key] for each in documents)
+    for key in ("io_bytes", "weights_bytes", "file_bytes"):
+        answer[key] = sum(each[key] for each in documents)
+    if not answer["fits"]:
+        worst = max((each for each in documents if not each["fits"]), key=lambda each: each["needed_bytes"])
+        answer.update(needed_bytes=worst["needed_bytes"], error=f"{worst['model']}: {worst['error']}")
+    elif device.runtime == "tflm" and 0 < device.flash < answer["file_bytes"]:
+        error = f"the models take {answer['file_bytes']:,} bytes, but {device.name} has {device.flash:,} of flash"
+        answer.update(fits=False, needed_bytes=answer["arena_bytes"], error=error)
+    return answer | {"models": documents}
+
+
+def _print(answer: dict[str, Any], args: argparse.Namespace) -> None:
+    if "models" in answer:
+        print_shared(answer)
+        return
+    print_plan(answer)
+    if "tflm_export" in answer:
+        print_export(answer)
+    written = {"report": args.report, "plan": args.output if answer["fits"] else None}
+    if any(written.values()):
+        say()
+        say("Wrote " + " and ".join(f"the {what} to {path}" for what, path in written.items() if path))

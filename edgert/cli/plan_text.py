@@ -1,0 +1,138 @@
+"""The answer of `edgert plan` as people read it, from the same document that --json prints."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from edgert.cli.output import print_table, say
+from planner.graph import describe
+from planner.sizes import format_size
+
+Document = Mapping[str, Any]
+
+_LISTED = 6
+_STREAMING = "Streamed sizes apply to edgert alone: TFLite Micro keeps whole tensors, and adds records of its own."
+
+
+def print_plan(plan: Document) -> None:
+    _print_verdict(plan, plan["model"])
+    say()
+    sizes = _micro_sizes(plan) if plan["runtime"] == "tflm" else _sizes(plan)
+    print_table([(name, size, "bytes", format_size(size), remark) for name, size, remark in sizes], align="<><>")
+    say()
+    print_table(_facts(plan))
+    if plan["runtime"] == "tflm":
+        say()
+        say(f"This verdict is about TFLite Micro running the model that --export-tflm writes. {_STREAMING}")
+
+
+def print_shared(answer: Document) -> None:
+    plans = answer["models"]
+    _print_verdict(answer, f"One arena for {len(plans)} models that run in turn")
+    say()
+    keys = ("arena_bytes", "io_bytes", "weights_bytes", "bound_bytes")
+    rows = [(each["model"], "yes" if each["fits"] else "no", *map(each.get, keys), each["peak"]) for each in plans]
+    print_table(rows, ("model", "fits", "arena", "inputs+outputs", "weights", "bound", "peak"), align="<<>>>>")
+    if plans[0]["runtime"] == "tflm":
+        say()
+        say(f"This verdict is about TFLite Micro, setting each model up again for its turn. {_STREAMING}")
+
+
+def print_export(plan: Document) -> None:
+    export = plan["tflm_export"]
+    say()
+    say(
+        f"Wrote {export['path']} for TFLite Micro: {export['planned_bytes']:,} bytes of whole tensors, inputs and "
+        f"outputs included. Allow about {export['records_bytes']:,} more for its records."
+    )
+    if plan["runtime"] != "tflm":
+        say(_STREAMING)
+
+
+def _both(size: int) -> str:
+    return f"{size:,} bytes" + (f" ({format_size(size)})" if size >= 1024 else "")
+
+
+def _print_verdict(answer: Document, subject: str) -> None:
+    if answer["fits"]:
+        say(f"{subject} fits {answer['device']}: {answer['arena_bytes']:,} of {_both(answer['limit_bytes'])}")
+    else:
+        say(f"{subject} does not fit {answer['device']}: {answer['error']}")
+
+
+def _sizes(plan: Document) -> list[tuple[str, int, str]]:
+    arena, io, bound = plan["arena_bytes"], plan["io_bytes"], plan["bound_bytes"]
+    state = f", {plan['state_bytes']:,} bytes of state" if plan["state_bytes"] else ""
+    ratios = f"{bound / arena:.2f}x the arena, {bound / (arena + io):.2f}x with inputs and outputs" if arena else ""
+    return [
+        ("arena", arena, f"tensors{state} and scratch" if plan["fits"] else "the smallest plan"),
+        ("inputs and outputs", io, "in the caller's arrays"),
+        ("weights", plan["weights_bytes"], "as the file stores them"),
+        ("whole-tensor bound", bound, ratios),
+        *_budget(plan),
+    ]
+
+
+def _micro_sizes(plan: Document) -> list[tuple[str, int, str]]:
+    flash = plan["flash_bytes"]
+    return [
+        ("arena", plan["arena_bytes"], f"with an estimated {plan['records_bytes']:,} for TFLite Micro's records"),
+        ("inputs and outputs", plan["io_bytes"], "inside the arena"),
+        ("weights", plan["weights_bytes"], "in flash"),
+        ("model file", plan["file_bytes"], f"of {_both(flash)} of flash, which your program shares" if flash else ""),
+        ("whole-tensor bound", plan["bound_bytes"], ""),
+        *_budget(plan),
+    ]
+
+
+def _budget(plan: Document) -> list[tuple[str, int, str]]:
+    return [] if plan["budget_bytes"] is None else [("budget", plan["budget_bytes"], "")]
+
+
+def _facts(plan: Document) -> list[tuple[str, str]]:
+    rows = [("peak", plan["peak"])]
+    for side in ("input", "output"):
+        rows += [(side, f"{tensor_text(tensor)} {tensor['name']}") for tensor in plan[f"{side}s"]]
+    rows += [("region", _region(region)) for region in plan["regions"]]
+    if plan["runtime"] == "tflm":
+        return rows
+    operators = plan["operators"]
+    counts = ", ".join(f"{count} {name}" for name, count in Counter(op["backend"] for op in operators).most_common())
+    threads = f"{plan['threads']} thread{'s' * (plan['threads'] > 1)}"
+    rows.append(("plan", f"goal {plan['goal']}, {threads}, {plan['rounding']} rounding"))
+    rows.append(("operators", f"{counts or 'none'}; {sum(op['steps'] > 1 for op in operators)} run in stripes"))
+    rows += [("fallback", text) for text in _fallbacks(operators)]
+    if plan["dynamic_tensors"]:
+        rows.append(("dynamic", f"{_some(plan['dynamic_tensors'])}: sized by data, in a pool beside the arena"))
+    return rows
+
+
+def tensor_text(tensor: Document) -> str:
+    return f"{tensor['type']}[?]" if tensor["shape"] is None else describe(tensor["type"], tensor["shape"])
+
+
+def _region(region: Document) -> str:
+    name, used, size = region["name"], region["used_bytes"], region["size_bytes"]
+    if size is None:
+        return f"{name}: {_both(used)} of the backend's own memory"
+    return f"{name}: {_both(size)}" if used is None else f"{name}: {used:,} of {_both(size)}"
+
+
+def _fallbacks(operators: Sequence[Document]) -> list[str]:
+    """One line for each reason, with the operators that share it."""
+    groups: dict[tuple[str, str, str], list[str]] = {}
+    for op in operators:
+        if op["refusals"] and op["steps"]:
+            reasons = "; ".join(f"{backend}: {reason}" for backend, reason in op["refusals"].items())
+            groups.setdefault((op["kind"], op["backend"], reasons), []).append(op["id"])
+    lines = [f"{kind} {_some(ids)} on {backend} ({reasons})" for (kind, backend, reasons), ids in groups.items()]
+    if len(lines) > _LISTED + 1:
+        lines[_LISTED:] = [f"and {len(lines) - _LISTED} more kinds, which `edgert inspect` lists"]
+    return lines
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _LISTED
+    return ", ".join(names[:_LISTED]) + (f" and {more} more" if more > 0 else "")

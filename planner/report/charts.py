@@ -1,0 +1,154 @@
+"""The report's two charts, over one horizontal axis: the operators in running order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from planner.capabilities import HOST
+from planner.graph import Operator, describe
+from planner.plan import Allocation, GraphPlan, Plan
+from planner.report.markup import Markup, lines, tag
+from planner.sizes import format_size
+from planner.summary import chain_operators, live_bytes
+
+_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 1100, 72, 8, 12, 40
+_TICKS_ACROSS, _TICKS_UP = 24, 6
+_LABEL_GAP = 190  # between the labels of two levels, which may lie at the same height
+
+
+class Timeline(NamedTuple):
+    """Each operator that runs is one column wide, so a chain is as wide as it is long."""
+
+    operators: list[Operator]
+    starts: list[int]  # each chain's first column, and then the total
+    streamed: list[int]  # the chains that run in stripes
+
+    def x(self, column: float) -> float:
+        return _LEFT + (_WIDTH - _LEFT - _RIGHT) * column / max(1, len(self.operators))
+
+    def span(self, first: int, last: int) -> str:
+        """The operators of a run of chains, in words."""
+        ids = [op.id for op in self.operators[self.starts[first] : self.starts[last + 1]]]
+        return f"operators {ids[0]} to {ids[-1]}" if len(ids) > 1 else f"operator {''.join(ids)}"
+
+    def chain(self, number: int) -> int:
+        """A buffer that outlives the last operator is drawn up to it."""
+        return max(0, min(number, len(self.starts) - 2))
+
+
+def timeline_of(graph: GraphPlan) -> Timeline:
+    chains = [chain_operators(graph, number) for number in range(len(graph.layout.chains))]
+    streamed = [number for number, steps in enumerate(graph.layout.chains) if len(steps) > len(chains[number])]
+    return Timeline([op for chain in chains for op in chain], [0, *accumulate(map(len, chains))], streamed)
+
+
+class _Plot(NamedTuple):
+    timeline: Timeline
+    height: int
+    top_bytes: int
+
+    def y(self, size: float) -> float:
+        return _TOP + (self.height - _TOP - _BOTTOM) * (1 - size / max(1, self.top_bytes))
+
+    def box(self, start: float, stop: float, low: int, high: int, style: str, tip: Markup | None = None) -> Markup:
+        left, top = self.timeline.x(start), self.y(high)
+        width, height = self.timeline.x(stop) - left, max(0.75, self.y(low) - top)
+        return tag("rect", x=left, y=top, width=width, height=height, class_=style, data_tip=tip)
+
+    def rule(self, size: int, style: str) -> Markup:
+        return tag("line", x1=_LEFT, x2=_WIDTH - _RIGHT, y1=self.y(size), y2=self.y(size), class_=style)
+
+    def level(self, size: int, name: str, style: str, place: int) -> Markup:
+        x, y = _WIDTH - _RIGHT - 4 - place * _LABEL_GAP, max(_TOP, self.y(size) - 5)
+        label = tag("text", f"{name} {size:,}", x=x, y=y, class_="end")
+        return tag("g", self.rule(size, "level"), label, class_=style)
+
+    def svg(self, title: str, marks: Sequence[Markup]) -> Markup:
+        view = f"0 0 {_WIDTH} {self.height}"
+        return tag("svg", *self._grid(), *marks, *self._axis(), viewBox=view, role="img", aria_label=title)
+
+    def _grid(self) -> list[Markup]:
+        step = 1 << (self.top_bytes // _TICKS_UP).bit_length()
+        marks = []
+        for size in range(0, self.top_bytes + 1, step):
+            label = tag("text", format_size(size), x=_LEFT - 8, y=self.y(size) + 4, class_="end")
+            marks += [self.rule(size, "grid"), label]
+        return marks
+
+    def _axis(self) -> list[Markup]:
+        timeline, base = self.timeline, self.height - _BOTTOM
+        every = -(-len(timeline.operators) // _TICKS_ACROSS) or 1
+        marks = [
+            tag("text", timeline.operators[column].id, x=timeline.x(column + 0.5), y=base + 26, class_="middle")
+            for column in range(0, len(timeline.operators), every)
+        ]
+        for chain in timeline.streamed:
+            left, right = timeline.x(timeline.starts[chain]), timeline.x(timeline.starts[chain + 1])
+            tip = lines(f"Chain {chain}", f"{timeline.span(chain, chain)}, stripe by stripe")
+            width = max(1.0, right - left - 2)
+            marks.append(tag("rect", x=left + 1, y=base + 5, width=width, height=6, rx=3, class_="chain", data_tip=tip))
+        return [*marks, tag("text", "operator", x=_LEFT - 8, y=base + 26, class_="end")]
+
+
+def buffer_chart(plan: Plan, timeline: Timeline, memory: str) -> Markup:
+    """Every buffer of one memory, over its lifetime and its offsets. The host's starts with the state."""
+    graph = plan.main
+    own = set(graph.layout.sizes) - {HOST}
+    buffers = [each for each in graph.layout.allocations if (each.region if each.region in own else HOST) == memory]
+    state = plan.state.size if memory == HOST else 0
+    plot = _Plot(timeline, 340, state + graph.layout.sizes.get(memory, 0))
+    marks = []
+    if state:
+        tip = lines("State", f"{state:,} bytes at offset 0", "kept between runs")
+        marks.append(plot.box(0, len(timeline.operators), 0, state, "buffer state", tip))
+    for each in buffers if timeline.operators else ():
+        first, last, offset = timeline.chain(each.first), timeline.chain(each.last), state + each.offset
+        where = f"{each.size:,} bytes at offset {offset:,}, in {each.region}"
+        tip = lines(*_what(graph, each), where, f"alive during {timeline.span(first, last)}")
+        columns = timeline.starts[first], timeline.starts[last + 1]
+        marks.append(plot.box(*columns, offset, offset + each.size, f"buffer {each.role}", tip))
+    return plot.svg(f"Buffers in {memory} memory, by step and offset", marks)
+
+
+def _what(graph: GraphPlan, buffer: Allocation) -> tuple[str, str]:
+    if buffer.role not in ("tensor", "ring"):
+        purpose = "Scratch" if buffer.role == "scratch" else "Carried values"
+        return f"{purpose} of {graph.graph.operators[buffer.owner]}", ""
+    tensor = graph.graph.tensors[buffer.owner]
+    form = f"{describe(tensor.type, tensor.shape)}, whole"
+    if buffer.role == "ring":
+        rows = graph.layout.homes[buffer.owner].ring
+        form = f"{describe(tensor.type, tensor.shape)}: a ring of {rows} of its {tensor.rows} rows"
+    return tensor.name or f"Tensor {buffer.owner}", form
+
+
+def shows_limit(plan: Plan, limit: int) -> bool:
+    """A limit far above everything else would flatten the chart."""
+    return limit <= 3 * max(plan.bound_bytes, plan.arena_bytes)
+
+
+def live_chart(plan: Plan, timeline: Timeline, limit: int) -> Markup:
+    """The bytes in use, in front of what each operator's operands would take as whole tensors."""
+    graph = plan.main
+    levels = [(plan.arena_bytes, "arena", "arena"), (plan.bound_bytes, "whole-tensor bound", "bound")]
+    if shows_limit(plan, limit):
+        levels.append((limit, "budget", "budget"))
+    operands = [_operand_bytes(graph, op) for op in timeline.operators]
+    plot = _Plot(timeline, 230, max(*operands, *(size for size, _, _ in levels)) * 11 // 10)
+    marks = []
+    for column, (op, size) in enumerate(zip(timeline.operators, operands, strict=True)):
+        tip = lines(f"{op.kind} {op.id}", f"its operands take {size:,} bytes as whole tensors")
+        marks.append(plot.box(column + 0.08, column + 0.92, 0, size, "whole", tip))
+    for chain, size in enumerate(live_bytes(graph)):
+        live = size + plan.state.size
+        tip = lines(f"{live:,} bytes live", f"during {timeline.span(chain, chain)}")
+        marks.append(plot.box(timeline.starts[chain], timeline.starts[chain + 1], 0, live, "live", tip))
+    marks += [plot.level(*level, place) for place, level in enumerate(levels)]
+    return plot.svg("Live bytes by step, against the bound and the budget", marks)
+
+
+def _operand_bytes(graph: GraphPlan, op: Operator) -> int:
+    tensors = [graph.graph.tensors[index] for index in {*op.inputs, *op.outputs} if index >= 0]
+    return sum(tensor.nbytes for tensor in tensors if tensor.data is None and not tensor.dynamic)

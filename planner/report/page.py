@@ -1,0 +1,150 @@
+"""Puts the report together: the figures, the charts and the tables."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from planner.capabilities import HOST
+from planner.graph import describe
+from planner.plan import Plan
+from planner.report.charts import Timeline, buffer_chart, live_chart, shows_limit, timeline_of
+from planner.report.markup import Markup, table, tag
+from planner.sizes import format_size
+from planner.summary import live_bytes, summarize
+
+_ROLES = {
+    "tensor": "whole tensor",
+    "ring": "ring of rows",
+    "scratch": "scratch",
+    "carry": "carried between steps",
+    "state": "state",
+    "chain": "streamed chain",
+}
+
+
+def render_report(plan: Plan, name: str, limit: int, *, fits: bool = True) -> str:
+    """`limit` is the budget to draw. A model that does not fit is shown by its smallest plan."""
+    summary, timeline = summarize(plan), timeline_of(plan.main)
+    style, script = (Path(__file__).with_name(file).read_text("utf-8") for file in ("report.css", "report.js"))
+    # The page may run its own script and nothing else, and may fetch nothing.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    head = tag(
+        "head",
+        Markup('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'),
+        Markup(f'<meta http-equiv="Content-Security-Policy" content="{policy}">'),
+        tag("title", f"{name}: edgert plan"),
+        tag("style", Markup(style)),
+    )
+    body = tag(
+        "body",
+        _header(summary, name, limit, fits),
+        _buffers(plan, summary, timeline, fits),
+        _live(plan, timeline, limit),
+        _chains(plan, timeline),
+        _operators(summary),
+        tag("div", id="tip", hidden=""),
+        tag("script", Markup(script)),
+    )
+    return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def _header(summary: Mapping[str, Any], name: str, limit: int, fits: bool) -> Markup:
+    def figure(label: str, size: int, remark: str) -> Markup:
+        exact = tag("span", f"{size:,} bytes")
+        return tag("div", tag("h3", label), tag("b", format_size(size)), exact, tag("p", remark), class_="figure")
+
+    arena, io, bound = summary["arena_bytes"], summary["io_bytes"], summary["bound_bytes"]
+    if summary["runtime"] == "tflm":
+        setting = "TFLite Micro, which keeps whole tensors; streamed sizes apply to edgert alone"
+        remarks = (f"with an estimated {summary['records_bytes']:,} for its records", "inside the arena", "")
+    else:
+        threads = f"{summary['threads']} thread{'s' * (summary['threads'] > 1)}"
+        setting = f"goal {summary['goal']}, {threads}, backends {', '.join(summary['backends'])}"
+        ratios = f"{bound / arena:.1f}x the arena; {bound / (arena + io):.1f}x with inputs and outputs" if arena else ""
+        remarks = ("scratch and state included", "in the caller's arrays", ratios)
+    verdict = f"fits in {format_size(limit)}" if fits else f"does not fit; the limit is {format_size(limit)}"
+    return tag(
+        "header",
+        tag("h1", name, tag("span", verdict, class_="verdict" if fits else "verdict no")),
+        tag("p", f"{summary['device']}: {setting}"),
+        tag(
+            "div",
+            figure("Arena", arena, remarks[0]),
+            figure("Inputs and outputs", io, remarks[1]),
+            figure("Weights", summary["weights_bytes"], "as the file stores them"),
+            figure("Whole-tensor bound", bound, remarks[2]),
+            class_="figures",
+        ),
+    )
+
+
+def _section(title: str, legend: Mapping[str, str], *content: Markup | None) -> Markup:
+    keys = (tag("span", tag("i", class_=style), meaning) for style, meaning in legend.items())
+    return tag("section", tag("div", tag("h2", title), *keys, class_="legend"), *content)
+
+
+def _buffers(plan: Plan, summary: Mapping[str, Any], timeline: Timeline, fits: bool) -> Markup:
+    layout = plan.main.layout
+    present = {each.role for each in layout.allocations}
+    present |= {role for role, found in (("state", plan.state.size), ("chain", timeline.streamed)) if found}
+    content = [buffer_chart(plan, timeline, HOST)]
+    for memory in layout.sizes:
+        if memory != HOST:
+            content += [tag("h3", f"In {memory} memory"), buffer_chart(plan, timeline, memory)]
+    notes = [f"The peak is at {summary['peak']}."]
+    if fits and len(summary["regions"]) > 1:
+        notes += [f"{region['name']} holds {region['used_bytes']:,} bytes." for region in summary["regions"]]
+    if summary["dynamic_tensors"]:
+        notes.append(f"Sized by data, in a pool beside the arena: {', '.join(summary['dynamic_tensors'])}.")
+    legend = {role: meaning for role, meaning in _ROLES.items() if role in present}
+    return _section("Buffers by step and offset", legend, *content, tag("p", " ".join(notes)))
+
+
+def _live(plan: Plan, timeline: Timeline, limit: int) -> Markup:
+    legend = {"live": "live in the arena", "whole": "the operator's operands as whole tensors"}
+    above = None if shows_limit(plan, limit) else tag("p", f"The budget of {limit:,} bytes lies above this chart.")
+    return _section("Live bytes", legend, live_chart(plan, timeline, limit), above)
+
+
+def _chains(plan: Plan, timeline: Timeline) -> Markup:
+    graph = plan.main
+    if not timeline.streamed:
+        return _section("Streamed chains", {}, tag("p", "None: every operator runs on whole tensors."))
+    rings, whole = [0] * len(timeline.starts), [0] * len(timeline.starts)
+    for each in graph.layout.allocations:
+        if each.role == "ring":
+            rings[each.first] += each.size
+            whole[each.first] += graph.graph.tensors[each.owner].nbytes
+    live, rows = live_bytes(graph), []
+    for chain in timeline.streamed:
+        steps, length = graph.layout.chains[chain], timeline.starts[chain + 1] - timeline.starts[chain]
+        tallest = max(step.stop - step.start for step in steps)
+        span = timeline.span(chain, chain)
+        rows.append((chain, span, length, len(steps), tallest, rings[chain], whole[chain], live[chain]))
+    numeric = ("chain", "length", "steps", "tallest stripe", "rings, bytes", "as whole tensors", "live bytes")
+    return _section("Streamed chains", {}, table((numeric[0], "operators", *numeric[1:]), rows, numeric, "chains"))
+
+
+def _operators(summary: Mapping[str, Any]) -> Markup:
+    def output(tensor: Mapping[str, Any]) -> Markup:
+        form = f"{tensor['type']}[?]" if tensor["shape"] is None else describe(tensor["type"], tensor["shape"])
+        return tag("div", form, tag("small", tensor["name"], title=tensor["name"]), class_="output")
+
+    def backend(op: Mapping[str, Any]) -> Markup:
+        return tag("div", op["backend"], *(tag("small", f"{by}: {why}") for by, why in op["refusals"].items()))
+
+    numeric = ("id", "MACs", "chain", "steps", "ring rows")
+    rows = [
+        (
+            *(op["id"], op["kind"], tag("div", *map(output, op["outputs"])), backend(op)),
+            *(op["macs"] or None, op["chain"], op["steps"] or None, op["ring_rows"]),
+        )
+        for op in summary["operators"]
+    ]
+    header = ("id", "operator", "output", "backend", *numeric[1:])
+    return _section("Operators", {}, table(header, rows, numeric, "operators"))
