@@ -21,6 +21,11 @@ FAMILIES = (
     "tables",
     "addition",
     "softmax",
+    "moves",
+    "elementwise",
+    "float_layers",
+    "reductions",
+    "resize",
 )
 
 BYTES = ("int8", "uint8")

@@ -57,7 +57,7 @@ def _lower_pool(node: Node, target: Target) -> list[Call]:
     return [Call("pool", (*_reduction_params(node), *window_params(window)), work=node.output.size * taps * _WORK)]
 
 
-def _mean_extents(node: Node) -> tuple[int, int, int] | None:
+def mean_extents(node: Node) -> tuple[int, int, int] | None:
     """The input as (outer, reduced, inner), unless an axis that stays lies between two that are reduced."""
     from planner.ops.reduction import reduced_axes
 
@@ -73,7 +73,7 @@ def _mean_refusal(node: Node) -> str | None:
         return "its axes are not constant"
     if not (node.input(0).scale and node.output.scale):
         return "it takes only quantized integers"
-    extents = _mean_extents(node)
+    extents = mean_extents(node)
     if extents is None:
         return "it reduces only neighbouring axes"
     if extents[1] > _MOST_TERMS:
@@ -82,7 +82,7 @@ def _mean_refusal(node: Node) -> str | None:
 
 
 def _mean_needs(node: Node, rows: int) -> Needs:
-    extents, rule = _mean_extents(node), facts_of(node.kind).rows(node)
+    extents, rule = mean_extents(node), facts_of(node.kind).rows(node)
     assert extents is not None
     size = _TOTAL_BYTES * extents[2]
     return Needs(carry=size) if rule and rule.accumulates else Needs(size)
@@ -91,7 +91,7 @@ def _mean_needs(node: Node, rows: int) -> Needs:
 def _lower_mean(node: Node, target: Target) -> list[Call]:
     from edgert.scaling import mean_scaling
 
-    source, extents, rule = node.input(0), _mean_extents(node), facts_of(node.kind).rows(node)
+    source, extents, rule = node.input(0), mean_extents(node), facts_of(node.kind).rows(node)
     assert extents is not None
     outer, count, inner = extents
     offset, multiplier = mean_scaling(node, target.rounding)

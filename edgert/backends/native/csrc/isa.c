@@ -8,6 +8,7 @@
     X(portable, depthwise)   \
     X(portable, add)         \
     X(portable, lookup)      \
+    X(portable, vectors)     \
     X(portable, pooling)
 
 #if ERT_X86
@@ -24,6 +25,7 @@
     X(avx2, add)           \
     X(avx2, lookup)        \
     X(avx2, pooling)       \
+    X(avx2, vectors)       \
     /* end of x86-64 */
 
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
@@ -51,6 +53,12 @@ static bool has_avx512vnni(void) {
     X(neondot, neon, has_dot_product())
 
 #define VECTOR_FAMILIES(X) \
+    X(neon, dense)         \
+    X(neon, depthwise)     \
+    X(neon, add)           \
+    X(neon, lookup)        \
+    X(neon, pooling)       \
+    X(neondot, dense)      \
     /* end of aarch64 */
 
 #if defined(__linux__)
@@ -69,6 +77,12 @@ static bool has_dot_product(void) { return false; }
 #define ISAS(X) X(neon32, portable, has_neon())
 
 #define VECTOR_FAMILIES(X) \
+    X(neon32, dense)       \
+    X(neon32, depthwise)   \
+    X(neon32, add)         \
+    X(neon32, lookup)      \
+    X(neon32, pooling)     \
+    X(neon32, vectors)     \
     /* end of 32-bit Arm */
 
 static bool has_neon(void) { return getauxval(AT_HWCAP) & (1ul << 12); /* HWCAP_NEON */ }

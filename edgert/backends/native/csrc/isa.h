@@ -34,6 +34,7 @@
     X(depthwise)        \
     X(add)              \
     X(lookup)           \
+    X(vectors)          \
     X(pooling)
 
 typedef struct {

@@ -1,5 +1,5 @@
 /* The table of C operators by name. */
-#include "kernel.h"
+#include "vectors.h"
 
 #define KERNELS(X)    \
     X(conv)           \
@@ -10,6 +10,10 @@
     X(pool)           \
     X(global_pool)    \
     X(softmax)        \
+    X(move)           \
+    X(fill)           \
+    X(resize_nearest) \
+    ERT_VECTOR_KERNELS(X) \
     /* end of kernels */
 
 #define DECLARE(name) extern const ert_kernel ert_##name##_kernel;

@@ -1,0 +1,252 @@
+/* float32 CONV_2D, FULLY_CONNECTED and BATCH_MATMUL. */
+#include "lines.h"
+#include "tile.h"
+
+/* Where a tile finds its terms, as `float_layers.py` numbers them. Only GATHERED copies them, into scratch. */
+enum { POINTWISE, IN_PLACE, GATHERED };
+
+/* The constants are the panels of each group in turn, and zeros for one row of the window. */
+typedef struct {
+    ert_window window;
+    int32_t channels, groups, method, channels_first;
+    float_range range;
+} conv_params;
+
+/* Steps through a ring by pixels. */
+typedef struct {
+    float *at, *first, *end;
+    size_t size;
+} cursor;
+
+ERT_INLINE cursor cursor_at(const ert_rows *rows, int32_t pixel, int32_t size) {
+    int32_t unused = 0;
+    float *end = (float *)(rows->data + (size_t)rows->ring * rows->row_bytes);
+    return (cursor){(float *)ert_span(rows, pixel * size * 4, &unused), (float *)rows->data, end, (size_t)size};
+}
+
+ERT_INLINE void take_pixels(cursor *c, float **pixels, int32_t count) {
+    if (count == TILE_ROWS && (size_t)(c->end - c->at) > TILE_ROWS * c->size) {
+        for (int m = 0; m < TILE_ROWS; m++, c->at += c->size) pixels[m] = c->at;
+        return;
+    }
+    for (int m = 0; m < TILE_ROWS; m++) {
+        pixels[m] = m < count ? c->at : pixels[m - 1];
+        if (m < count && (c->at += c->size) == c->end) c->at = c->first;
+    }
+}
+
+/* Steps through the output by pixels, and knows the input's lines under the window; NULL for padding. */
+typedef struct {
+    int32_t row, x;
+    const float *lines[MOST_LINES];
+} walk;
+
+/* Where no window of the tile crosses a side, each row of a window is one segment; otherwise each tap is. */
+ERT_INLINE void point_at_windows(const ert_call *call, tile *t, walk *w, int32_t rows, int32_t group) {
+    const conv_params *p = call->params;
+    const ert_axis x = p->window.x;
+    const float *zeros = call->constants[1];
+    int32_t channels = p->window.channels, height = p->window.y.kernel, depth = channels / p->groups;
+    bool is_inside = ert_tap(&x, w->x, 0) >= 0 && w->x + rows <= x.out_size &&
+                     ert_tap(&x, w->x + rows - 1, x.kernel - 1) < x.size;
+    int32_t taps = is_inside && x.dilation == 1 && p->groups == 1 ? 1 : x.kernel;
+    t->segments = height * taps;
+    t->depth = taps == 1 ? depth * x.kernel : depth;
+    for (int32_t m = 0, count; m < TILE_ROWS; m += count) {
+        if (w->x == x.out_size) {
+            w->x = 0;
+            find_lines(w->lines, &call->operands[0], &p->window.y, ++w->row);
+        }
+        /* The pixels that are left in this row of the output. */
+        int32_t used = ert_min(rows - m, x.out_size - w->x);
+        count = m + used == rows ? TILE_ROWS - m : used;
+        for (int32_t tap = 0; tap < taps; tap++)
+            for (int32_t i = 0; i < count; i++) {
+                int32_t column = ert_tap(&x, w->x + ert_min(i, used - 1), tap);
+                bool exists = ert_inside(&x, column);
+                ptrdiff_t offset = exists ? column * channels + group * depth : 0;
+                for (int32_t k = 0; k < height; k++)
+                    t->in[k * taps + tap][m + i] = exists && w->lines[k] ? w->lines[k] + offset : zeros;
+            }
+        w->x += used;
+    }
+}
+
+static void gather_window(const ert_call *call, float *to, int32_t pixel, int32_t group) {
+    const conv_params *p = call->params;
+    const ert_axis y = p->window.y, x = p->window.x;
+    int32_t row = pixel / x.out_size, image = row / y.out_size, channels = p->window.channels;
+    size_t depth = (size_t)(channels / p->groups), plane = (size_t)y.size * (size_t)x.size;
+    size_t channel_step = p->channels_first ? plane : 1, column_step = p->channels_first ? 1 : (size_t)channels;
+    for (int32_t ky = 0; ky < y.kernel; ky++) {
+        int32_t line = ert_tap(&y, row % y.out_size, ky);
+        const float *from = NULL;
+        if (ert_inside(&y, line) && p->channels_first)
+            from = (const float *)call->operands[0].data + image * channels * plane + line * x.size;
+        else if (ert_inside(&y, line))
+            from = (const float *)ert_row(&call->operands[0], image * y.size + line);
+        for (int32_t kx = 0; kx < x.kernel; kx++) {
+            int32_t column = ert_tap(&x, pixel % x.out_size, kx);
+            bool exists = from && ert_inside(&x, column);
+            for (size_t c = group * depth; c < (group + 1) * depth; c++)
+                *to++ = exists ? from[column * column_step + c * channel_step] : 0;
+        }
+    }
+}
+
+static void convolve_group(const ert_call *call, ert_range pixels, ert_range channels, int32_t group) {
+    const conv_params *p = call->params;
+    int32_t per_group = p->channels / p->groups, width = p->window.x.out_size;
+    int32_t terms = p->window.y.kernel * p->window.x.kernel * (p->window.channels / p->groups);
+    tile t;
+    t.weights = (const float *)call->constants[0] + group * ert_divide_up(per_group, PANEL) * panel_size((size_t)terms);
+    t.segments = t.step = 1;
+    t.depth = terms;
+    t.channels = channels;
+    t.range = p->range;
+    cursor out = cursor_at(&call->operands[1], pixels.start, p->channels), in = out;
+    walk w;
+    w.row = pixels.start / width;
+    w.x = pixels.start % width;
+    if (p->method == POINTWISE) in = cursor_at(&call->operands[0], pixels.start, terms);
+    if (p->method == IN_PLACE) find_lines(w.lines, &call->operands[0], &p->window.y, w.row);
+    for (int32_t pixel = pixels.start, rows; pixel < pixels.stop; pixel += rows) {
+        rows = next_tile_rows(pixels.stop - pixel);
+        take_pixels(&out, t.out, rows);
+        for (int m = 0; group && m < TILE_ROWS; m++) t.out[m] += group * per_group;
+        if (p->method == POINTWISE) {
+            take_pixels(&in, (float **)t.in[0], rows);
+        } else if (p->method == IN_PLACE) {
+            point_at_windows(call, &t, &w, rows, group);
+        } else {
+            float *patch = (float *)call->scratch;
+            for (int m = 0; m < rows; m++) gather_window(call, patch + (size_t)m * terms, pixel + m, group);
+            for (int m = 0; m < TILE_ROWS; m++) t.in[0][m] = patch + (size_t)ert_min(m, rows - 1) * terms;
+        }
+        multiply_tile(&t, rows);
+    }
+}
+
+/* Threads divide the pixels, or the channels if there are few pixels. */
+static void float_conv(const ert_call *call) {
+    const conv_params *p = call->params;
+    int32_t width = p->window.x.out_size;
+    ert_range pixels = {call->start * width, call->stop * width}, channels = {0, p->channels / p->groups};
+    if (pixels.stop - pixels.start < channels.stop / 2)
+        channels = ert_share(call, channels.stop, PANEL);
+    else
+        pixels = ert_share_of_step(call, width, TILE_ROWS);
+    if (pixels.start == pixels.stop || channels.start == channels.stop) return;
+    for (int32_t group = 0; group < p->groups; group++) convolve_group(call, pixels, channels, group);
+}
+
+/* Both operands arrive at run time. The constant has, for each batch, the number of its left and its right matrix. */
+typedef struct {
+    int32_t batches, rows, depth, columns, adj_x, adj_y;
+    float_range range;
+} matmul_params;
+
+static void pack_panel(float *panel, const float *right, const matmul_params *p, int32_t first) {
+    size_t count = (size_t)ert_min(PANEL, p->columns - first), depth = (size_t)p->depth;
+    memset(panel, 0, (count < PANEL ? panel_size(depth) : PANEL) * sizeof(float));
+    for (size_t k = 0; k < depth; k++) {
+        float *line = panel + (k + 1) * PANEL;
+        if (!p->adj_y && count == PANEL)
+            memcpy(line, right + k * p->columns + first, PANEL * sizeof(float));
+        else
+            for (size_t i = 0; i < count; i++)
+                line[i] = right[p->adj_y ? (first + i) * depth + k : k * p->columns + first + i];
+    }
+}
+
+/* As many panels as scratch holds are packed at a time. */
+static void multiply_matrices(const ert_call *call, int32_t batch, ert_range rows) {
+    const matmul_params *p = call->params;
+    const int32_t *pair = (const int32_t *)call->constants[0] + 2 * batch;
+    const float *left = (const float *)call->operands[0].data + pair[0] * p->rows * p->depth;
+    const float *right = (const float *)call->operands[1].data + pair[1] * p->depth * p->columns;
+    float *out = (float *)call->operands[2].data + batch * p->rows * p->columns, *panels = (float *)call->scratch;
+    size_t size = panel_size((size_t)p->depth);
+    int32_t most = (int32_t)(call->scratch_bytes / (size * sizeof(float))) * PANEL;
+    tile t;
+    t.weights = panels;
+    t.segments = 1;
+    t.depth = p->depth;
+    t.step = p->adj_x ? p->rows : 1;
+    t.range = p->range;
+    for (int32_t first = 0; first < p->columns; first += most) {
+        t.channels = (ert_range){0, ert_min(most, p->columns - first)};
+        for (int32_t c = 0; c < t.channels.stop; c += PANEL) pack_panel(panels + c / PANEL * size, right, p, first + c);
+        for (int32_t row = rows.start, count; row < rows.stop; row += count) {
+            count = next_tile_rows(rows.stop - row);
+            for (int m = 0; m < TILE_ROWS; m++) {
+                int32_t used = row + ert_min(m, count - 1);
+                t.in[0][m] = left + (p->adj_x ? used : used * p->depth);
+                t.out[m] = out + used * p->columns + first;
+            }
+            multiply_tile(&t, count);
+        }
+    }
+}
+
+static void float_matmul(const ert_call *call) {
+    const matmul_params *p = call->params;
+    ert_range share = ert_share(call, p->batches * p->rows, 1);
+    for (int32_t at = share.start, count; at < share.stop; at += count) {
+        int32_t row = at % p->rows;
+        count = ert_min(p->rows - row, share.stop - at);
+        multiply_matrices(call, at / p->rows, (ert_range){row, row + count});
+    }
+}
+
+/* For a few vectors. The constants are the weights as the model stores them, and the biases. */
+typedef struct {
+    int32_t per_row, depth, channels; /* per_row counts vectors */
+    float_range range;
+} gemv_params;
+
+/* Lane i of the result is the total of `sums[i]`. */
+ERT_INLINE floats totals_of(floats sums[LANES]) {
+    ERT_UNROLL
+    for (int32_t distance = 1; distance < LANES; distance *= 2) {
+        ints is_upper = (lane_numbers() & distance) != 0;
+        ERT_UNROLL
+        for (int i = 0; i < LANES; i += 2 * distance) {
+            floats a = sums[i], b = sums[i + distance];
+            sums[i] = choose_floats(is_upper, b, a) + partners(choose_floats(is_upper, a, b), distance);
+        }
+    }
+    return sums[0];
+}
+
+ERT_INLINE floats dot_products(const float *in, const float *weights, int32_t depth, int32_t count) {
+    floats sums[LANES] = {0};
+    const float *lines[LANES];
+    for (int i = 0; i < LANES; i++) lines[i] = weights + ert_min(i, count - 1) * depth;
+    ptrdiff_t k = 0;
+    for (; k + LANES <= depth; k += LANES) {
+        ERT_UNROLL
+        for (int i = 0; i < LANES; i++) sums[i] = madd(load(in + k), load(lines[i] + k), sums[i]);
+    }
+    if (k < depth) {
+        ERT_UNROLL
+        for (int i = 0; i < LANES; i++)
+            sums[i] = madd(load_part(in + k, depth - (int32_t)k), load_part(lines[i] + k, depth - (int32_t)k), sums[i]);
+    }
+    return totals_of(sums);
+}
+
+static void float_gemv(const ert_call *call) {
+    const gemv_params p = *(const gemv_params *)call->params;
+    const float *weights = call->constants[0], *bias = call->constants[1];
+    ert_range channels = ert_share(call, p.channels, PANEL);
+    for (int32_t vector = call->start * p.per_row; vector < call->stop * p.per_row; vector++) {
+        const float *in = cursor_at(&call->operands[0], vector, p.depth).at;
+        float *out = cursor_at(&call->operands[1], vector, p.channels).at;
+        for (int32_t c = channels.start; c < channels.stop; c += LANES) {
+            int32_t count = channels.stop - c;
+            floats sums = dot_products(in, weights + c * p.depth, p.depth, count) + load_some(bias + c, count);
+            store_some(out + c, clamp(sums, splat_bits(p.range.low), splat_bits(p.range.high)), count);
+        }
+    }
+}

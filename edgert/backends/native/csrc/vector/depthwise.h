@@ -1,0 +1,122 @@
+/* float32 DEPTHWISE_CONV_2D with a multiplier of one, on weights as the model stores them.
+ *
+ * A tile is up to 8 pixels by one vector of channels where no window crosses a side, and else one pixel by up to 4
+ * vectors. Both add a sum's taps in the same order, so tiles that overlap write the same values.
+ */
+#include "lines.h"
+#include "simd.h"
+
+/* The constants are the weights and the biases. */
+typedef struct {
+    ert_window window;
+    float_range range;
+} depthwise_params;
+
+/* One row of the output. It has only the lines that exist, and `weights` starts at the first of them. */
+typedef struct {
+    const float *const *lines;
+    const float *weights, *bias;
+    float *out;
+    ptrdiff_t line_count, channels;
+    ert_axis x;
+    float_range range;
+} depthwise_row;
+
+/* Its sums are `size` vectors of `lanes` channels, which lie side by side or, if `across`, in successive pixels. */
+ERT_INLINE void depthwise_tile(const depthwise_row *r, int32_t x, ptrdiff_t channel, ert_range taps, int size,
+                               bool across, int32_t lanes) {
+    ptrdiff_t channels = r->channels, tap_step = r->x.dilation * channels, line_step = r->x.kernel * channels;
+    ptrdiff_t in_step = across ? r->x.stride * channels : LANES, weight_step = across ? 0 : LANES;
+    ptrdiff_t offset = ert_tap(&r->x, x, taps.start) * channels + channel, first = taps.start * channels + channel;
+    floats sums[8];
+    ERT_UNROLL
+    for (int i = 0; i < size; i++) sums[i] = load_some(r->bias + channel + i * weight_step, lanes);
+    for (ptrdiff_t line = 0; line < r->line_count; line++)
+        for (ptrdiff_t tap = 0; tap < taps.stop - taps.start; tap++) {
+            const float *in = r->lines[line] + (offset + tap * tap_step);
+            const float *weights = r->weights + (first + line * line_step + tap * channels);
+            ERT_UNROLL
+            for (int i = 0; i < size; i++)
+                sums[i] = madd(load_some(in + i * in_step, lanes), load_some(weights + i * weight_step, lanes), sums[i]);
+        }
+    floats low = splat_bits(r->range.low), high = splat_bits(r->range.high);
+    float *out = r->out + x * channels + channel;
+    ERT_UNROLL
+    for (int i = 0; i < size; i++) store_some(out + i * (across ? channels : LANES), clamp(sums[i], low, high), lanes);
+}
+
+ERT_NOINLINE void depthwise_pixel(const depthwise_row *r, int32_t x) {
+    ert_range taps = taps_inside(&r->x, x);
+    int32_t channels = (int32_t)r->channels, c = 0;
+    for (; c + 4 * LANES <= channels; c += 4 * LANES) depthwise_tile(r, x, c, taps, 4, false, LANES);
+    for (; c + LANES <= channels; c += LANES) depthwise_tile(r, x, c, taps, 1, false, LANES);
+    if (c < channels) depthwise_tile(r, x, c, taps, 1, false, channels - c);
+}
+
+ERT_INLINE void depthwise_span(const depthwise_row *r, ert_range span, int size) {
+    int32_t channels = (int32_t)r->channels;
+    for (int32_t x = span.start; x < span.stop; x += size)
+        for (int32_t c = 0; c < channels; c += LANES)
+            depthwise_tile(r, ert_min(x, span.stop - size), ert_min(c, channels - LANES), (ert_range){0, r->x.kernel}, size,
+                           true, LANES);
+}
+
+/* The commonest window keeps its weights in registers, and takes two pixels at a time. */
+ERT_NOINLINE void depthwise_3x3(const depthwise_row *r, ert_range span) {
+    ptrdiff_t channels = r->channels, step = r->x.stride * channels;
+    floats low = splat_bits(r->range.low), high = splat_bits(r->range.high);
+    for (ptrdiff_t next = 0; next < channels; next += LANES) {
+        ptrdiff_t c = next < channels - LANES ? next : channels - LANES;
+        floats weights[9], bias = load(r->bias + c);
+        for (int k = 0; k < 9; k++) weights[k] = load(r->weights + k * channels + c);
+        ptrdiff_t offset = ert_tap(&r->x, span.start, 0) * channels + c;
+        const float *lines[3] = {r->lines[0] + offset, r->lines[1] + offset, r->lines[2] + offset};
+        float *out = r->out + span.start * channels + c;
+        for (ptrdiff_t x = 0; x < span.stop - span.start; x += 2) {
+            floats sums[2] = {bias, bias};
+            ERT_UNROLL
+            for (int k = 0; k < 9; k++) {
+                const float *in = lines[k / 3] + x * step + k % 3 * channels;
+                for (int i = 0; i < 2; i++) sums[i] = madd(load(in + i * step), weights[k], sums[i]);
+            }
+            for (int i = 0; i < 2; i++) store(out + (x + i) * channels, clamp(sums[i], low, high));
+        }
+    }
+}
+
+static void depthwise_columns(const depthwise_row *r, ert_range columns, ert_range inner) {
+    ert_range span = {ert_max(columns.start, inner.start), ert_min(columns.stop, inner.stop)};
+    int32_t length = r->channels < LANES ? 0 : span.stop - span.start;
+    if (length < 4) {
+        span.start = span.stop = columns.stop;
+    } else if (r->line_count == 3 && r->x.kernel == 3 && r->x.dilation == 1) {
+        span.stop -= length % 2;
+        depthwise_3x3(r, span);
+    } else if (length >= 8) {
+        depthwise_span(r, span, 8);
+    } else {
+        depthwise_span(r, span, 4);
+    }
+    for (int32_t x = columns.start; x < span.start; x++) depthwise_pixel(r, x);
+    for (int32_t x = span.stop; x < columns.stop; x++) depthwise_pixel(r, x);
+}
+
+static void float_depthwise(const ert_call *call) {
+    const depthwise_params *p = call->params;
+    const ert_axis *y = &p->window.y, x = p->window.x;
+    const float *lines[MOST_LINES];
+    depthwise_row r = {.bias = call->constants[1], .channels = p->window.channels, .x = x, .range = p->range};
+    int32_t room = x.size + x.before - (x.kernel - 1) * x.dilation;
+    ert_range inner = {ert_divide_up(x.before, x.stride), ert_divide_up(ert_max(room, 0), x.stride)};
+    ert_range share = ert_share_of_step(call, x.out_size, 1);
+    for (int32_t row = share.start / x.out_size; row * x.out_size < share.stop; row++) {
+        ert_range taps = taps_inside(y, row % y->out_size);
+        int32_t first = taps.start < taps.stop ? taps.start : 0, done = row * x.out_size;
+        find_lines(lines, &call->operands[0], y, row);
+        r.lines = lines + first;
+        r.line_count = taps.stop - taps.start;
+        r.weights = (const float *)call->constants[0] + first * x.kernel * r.channels;
+        r.out = (float *)ert_row(&call->operands[1], row);
+        depthwise_columns(&r, (ert_range){ert_max(share.start - done, 0), ert_min(share.stop - done, x.out_size)}, inner);
+    }
+}

@@ -1,0 +1,93 @@
+/* Elementwise operators with broadcasting. The output may lie exactly over an input. */
+#include "formulas.h"
+
+/* Strides are in bytes, for each operand with the output last. Along the first axis they are an element or zero. */
+typedef struct {
+    int32_t extent, strides[ERT_MAX_OPERANDS];
+} broadcast_axis;
+
+typedef struct {
+    int32_t formula, inputs, per_row, axis_count;
+    coefficients coefficients;
+    broadcast_axis axes[]; /* innermost first; at least two */
+} elementwise_params;
+
+/* Lines of the first two axes, within which no ring wraps. */
+typedef struct {
+    uint8_t *data[ERT_MAX_OPERANDS];
+    int32_t lines, count;
+} block;
+
+ERT_INLINE void map_block(const elementwise_params *p, const block *given, formula f, int inputs, element from, element to) {
+    const coefficients k = p->coefficients;
+    const block b = *given;
+    const broadcast_axis x = p->axes[0], y = p->axes[1];
+    element types[3] = {f == FORMULA_select ? UINT8 : from, from, from};
+    for (ptrdiff_t line = 0; line < b.lines; line++) {
+        /* An input that does not vary along the line is read from a vector of copies. */
+        ints copies[3], values[3] = {0};
+        const uint8_t *in[3];
+        ptrdiff_t steps[3];
+        ERT_UNROLL
+        for (int i = 0; i < inputs; i++) {
+            in[i] = b.data[i] + line * y.strides[i];
+            steps[i] = inputs == 1 ? width_of(from) * LANES : x.strides[i] * LANES;
+            if (steps[i]) continue;
+            copies[i] = splat_int(types[i] == UINT8 ? (int32_t)(*in[i] * 0x01010101u) : load_as(INT32, in[i], 1)[0]);
+            in[i] = (const uint8_t *)&copies[i];
+        }
+        uint8_t *out = b.data[inputs] + line * y.strides[inputs];
+        int32_t left = b.count;
+        for (; left >= LANES; left -= LANES, out += width_of(to) * LANES) {
+            ERT_UNROLL
+            for (int i = 0; i < inputs; i++) {
+                values[i] = load_as(types[i], in[i], LANES);
+                in[i] += steps[i];
+            }
+            store_as(to, out, apply(f, &k, values[0], values[1], values[2]), LANES);
+        }
+        if (!left) continue;
+        ERT_UNROLL
+        for (int i = 0; i < inputs; i++) values[i] = load_as(types[i], in[i], left);
+        store_as(to, out, apply(f, &k, values[0], values[1], values[2]), left);
+    }
+}
+
+#define DEFINE_MAP(name, inputs, from, to) \
+    static void map_##name(const elementwise_params *p, const block *b) { map_block(p, b, FORMULA_##name, inputs, from, to); }
+FORMULAS(DEFINE_MAP)
+
+/* The largest block from output element `at` on that has at most `most` elements. */
+static block block_at(const ert_call *call, int32_t at, int32_t most) {
+    const elementwise_params *p = call->params;
+    const broadcast_axis *x = &p->axes[0], *y = &p->axes[1];
+    int32_t offsets[ERT_MAX_OPERANDS] = {0};
+    block b = {.lines = most > x->extent ? most / x->extent : 1, .count = most};
+    for (int32_t axis = 0; axis < p->axis_count; axis++) {
+        int32_t extent = p->axes[axis].extent, index = at < extent ? at : at % extent;
+        at = at < extent ? 0 : at / extent;
+        for (int32_t i = 0; i < ERT_MAX_OPERANDS; i++) offsets[i] += index * p->axes[axis].strides[i];
+        if (axis == 0) b.count = ert_min(b.count, extent - index);
+        if (axis == 1) b.lines = ert_min(b.lines, extent - index);
+    }
+    for (int32_t i = 0; i <= p->inputs; i++) {
+        int32_t left = INT32_MAX;
+        b.data[i] = ert_span(&call->operands[i], offsets[i], &left);
+        if (b.count * x->strides[i] > left) b.count = left / x->strides[i];
+        if (b.lines * y->strides[i] > left) b.lines = ert_max(left / y->strides[i], 1);
+    }
+    if (b.count < x->extent) b.lines = 1;
+    return b;
+}
+
+static void elementwise(const ert_call *call) {
+#define MAP_ENTRY(name, inputs, from, to) map_##name,
+    static void (*const maps[])(const elementwise_params *, const block *) = {FORMULAS(MAP_ENTRY)};
+    const elementwise_params *p = call->params;
+    ert_range share = ert_share_of_step(call, p->per_row, 64);
+    for (int32_t at = share.start; at < share.stop;) {
+        block b = block_at(call, at, share.stop - at);
+        maps[p->formula](p, &b);
+        at += b.lines * b.count;
+    }
+}

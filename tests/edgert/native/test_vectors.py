@@ -1,0 +1,253 @@
+"""Moves, float32 operators, conversions, broadcasting and resizing against the numpy kernels."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edgert.backends.numpy.evaluate import evaluator
+from planner.capabilities import COPY
+from planner.ops import facts_of
+from planner.ops.moves import moving_kinds
+from planner.tflite import read_model
+from tests.edgert.native.harness import CAPABILITIES, check, context, isas, make_node, random_operands, run_native
+from tests.edgert.native.test_bytewise import activation, image_shape, quantized
+from tests.ops import layout_cases
+from tests.ops.weighted import between, pick
+from tests.support.models import constant, random_array, tensor
+
+SEEDS = range(40)
+
+
+def operand(rng, shape, type="float32", known=False):
+    if type in ("int8", "uint8"):
+        return quantized(rng, shape, type, known=known)
+    return constant(random_array(rng, shape, type), type) if known else tensor(shape, type)
+
+
+def check_close(rng, node, spread=1.0):
+    """Near to numpy's values, and the same bits however the work is divided."""
+    arrays = random_operands(rng, node)
+    arrays[0] = arrays[0] * np.float32(spread)
+    (expected,) = evaluator(node, context())(arrays)
+    for isa in isas():
+        actual = run_native(rng, node, arrays, isa)
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-5 * np.abs(expected).max(), err_msg=isa)
+        np.testing.assert_array_equal(run_native(rng, node, arrays, isa), actual, err_msg=isa)
+
+
+def shaped(node):
+    shapes = facts_of(node.kind).shapes(node)
+    return node._replace(outputs=tuple(replace(t, shape=tuple(s)) for t, s in zip(node.outputs, shapes, strict=True)))
+
+
+def layout_node(case, seed):
+    graph = read_model(case(seed)).graphs[0]
+    return shaped(graph.node(graph.operators[0]))
+
+
+@pytest.mark.parametrize("case", layout_cases.CASES)
+def test_moves_equal_numpy(case):
+    rng = np.random.default_rng(0)
+    nodes = [layout_node(case, seed) for seed in range(12)]
+    nodes = [node for node in nodes if node.kind in moving_kinds() and len(node.outputs) == 1 and node.output.size]
+    for node in nodes:
+        if node.kind == "FILL" and node.input(1).data is None:
+            assert "run time" in CAPABILITIES.refusal(node)
+        elif all(t.size for t in node.inputs):
+            check(rng, node)
+
+
+def large_move_node(rng):
+    type = pick(rng, "float32", "float32", "int8", "int16", "int64")
+    shape = (pick(rng, 1, 1, 3), *(pick(rng, 1, 4, 7, 37) for _ in range(between(rng, 1, 2))), pick(rng, 3, 9, 41, 70))
+    source, kind = tensor(shape, type), pick(rng, "TRANSPOSE", "TRANSPOSE", "PADV2", "CONCATENATION", COPY)
+    if kind == "TRANSPOSE":
+        return make_node(kind, [source, constant(rng.permutation(len(shape)).tolist())], source)
+    if kind == "PADV2":
+        return make_node(
+            kind, [source, constant(rng.integers(0, 3, (len(shape), 2)).tolist()), constant(7, type)], source
+        )
+    if kind == COPY:
+        return make_node(kind, [source], source)
+    inputs = [source, constant(random_array(rng, shape, type), type), source]
+    return make_node(kind, inputs, source, axis=between(rng, 0, len(shape) - 1), fused_activation_function="NONE")
+
+
+def broadcast_operands(rng, type):
+    shape = pick(rng, image_shape(rng), image_shape(rng), (3, 70), (2, 5, 19), (33,))
+
+    def narrowed():
+        return tuple(pick(rng, 1, extent) for extent in shape)[pick(rng, 0, 0, 1, 3) :]
+
+    first, second = pick(rng, (shape, shape), (shape, narrowed()), (narrowed(), shape), (narrowed(), narrowed()))
+    return [operand(rng, first, type), operand(rng, second, type, known=rng.random() < 0.3)]
+
+
+def float_binary_node(rng):
+    kind = pick(rng, "ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE", "MAXIMUM", "MINIMUM")
+    options = activation(rng) if len(kind) == 3 else {}
+    return make_node(kind, broadcast_operands(rng, "float32"), tensor(()), **options)
+
+
+def integer_binary_node(rng):
+    type = pick(rng, "int8", "uint8", "int32")
+    kind, inputs = pick(rng, "ADD", "SUB", "MUL", "MUL"), broadcast_operands(rng, type)
+    if type == "int32" and rng.random() < 0.4:
+        return make_node("FLOOR_DIV", [inputs[0], constant(between(rng, 1, 50))], inputs[0])
+    return make_node(kind, inputs, operand(rng, (), type), **activation(rng))
+
+
+def prelu_node(rng):
+    type, shape = pick(rng, "float32", "int8", "uint8"), image_shape(rng)
+    slopes = operand(rng, pick(rng, (1, 1, shape[3]), shape[1:], (1,)), type, known=True)
+    return make_node("PRELU", [operand(rng, shape, type), slopes], operand(rng, (), type))
+
+
+def select_node(rng):
+    first, second = broadcast_operands(rng, pick(rng, "float32", "int32"))
+    if first.shape and rng.random() < 0.3:
+        return make_node("SELECT", [tensor(pick(rng, first.shape, first.shape[:1]), "bool"), first, first], first)
+    return make_node("SELECT_V2", [tensor(pick(rng, first, second).shape, "bool"), first, second], first)
+
+
+def conversion_node(rng):
+    shape, type = image_shape(rng), pick(rng, "int8", "uint8")
+    kind = pick(rng, "QUANTIZE", "DEQUANTIZE", "CAST")
+    if kind == "QUANTIZE":
+        return make_node(kind, [tensor(shape)], quantized(rng, (), type))
+    return make_node(kind, [operand(rng, shape, pick(rng, type, "int32") if kind == "CAST" else type)], tensor(()))
+
+
+def exact_unary_node(rng):
+    kind = pick(rng, "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "SQRT", "ABS", "NEG", "SQUARE")
+    return make_node(kind, [tensor(image_shape(rng))], tensor(()), alpha=0.25)
+
+
+def position_node(rng):
+    source = operand(rng, image_shape(rng), pick(rng, "float32", "int8", "uint8"))
+    output = tensor((), pick(rng, "int32", "int64"))
+    return make_node(pick(rng, "ARG_MAX", "ARG_MIN"), [source, constant(pick(rng, 3, 3, 2, 1))], output)
+
+
+def resize_node(rng, kind=None, type=None):
+    source = operand(rng, image_shape(rng), type or pick(rng, "int8", "uint8"))
+    corners, centres = pick(rng, (False, False), (True, False), (False, True))
+    inputs = [source, constant([between(rng, 1, 25), between(rng, 1, 25)])]
+    kind = kind or pick(rng, "RESIZE_BILINEAR", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+    return make_node(kind, inputs, source, align_corners=corners, half_pixel_centers=centres)
+
+
+EXACT = [
+    *(large_move_node, float_binary_node, integer_binary_node, prelu_node, select_node, conversion_node),
+    *(exact_unary_node, position_node, resize_node),
+]
+
+
+@pytest.mark.parametrize("make", EXACT)
+def test_equals_numpy(make):
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        check(rng, make(rng), pick(rng, "tflite", "litert"))
+
+
+@pytest.mark.parametrize("zero_point", [-128, 0, 127])
+def test_quantizes_ties_and_huge_values_as_numpy(zero_point):
+    values = np.array([0.5, -0.5, 0.49999997, 1.5, -2.5, 3e9, -3e9, np.inf, -np.inf, np.nan, 1e-40], np.float32)
+    node = make_node("QUANTIZE", [tensor(values.shape)], tensor((), "int8", 1.0, zero_point))
+    (expected,) = evaluator(node, context())([values])
+    for isa in isas():
+        np.testing.assert_array_equal(run_native(np.random.default_rng(0), node, [values], isa), expected)
+
+
+def test_division_by_zero_gives_the_largest_float():
+    node = make_node("DIV", [tensor((2,)), tensor(())], tensor(()))
+    for isa in isas():
+        result = run_native(np.random.default_rng(0), node, [np.float32([1, -1]), np.zeros((), np.float32)], isa)
+        assert result.tolist() == [np.finfo(np.float32).max, np.finfo(np.float32).min]
+
+
+def window(rng):
+    """Options, the filter's height and width, and an input's batch, height and width."""
+    taps = pick(rng, (1, 1), (3, 3), (3, 3), (3, 3), (5, 5), (9, 8), (between(rng, 1, 4), between(rng, 1, 4)))
+    options = {"padding": pick(rng, "SAME", "SAME", "VALID"), **activation(rng)}
+    if rng.random() < 0.25:
+        options["explicit_padding"] = tuple(rng.integers(0, 4, 4).tolist())
+    pixels = [pick(rng, 1, 1, 2)]
+    for name, count, most in zip("hw", taps, (5, 20), strict=True):
+        options[f"stride_{name}"] = pick(rng, 1, 1, 1, 2, 3)
+        dilation = options[f"dilation_{name}_factor"] = pick(rng, 1, 1, 1, 2)
+        is_free = options["padding"] == "SAME" and "explicit_padding" not in options
+        pixels.append((1 if is_free else (count - 1) * dilation + 1) + between(rng, 0, most))
+    return options, taps, pixels
+
+
+def weighted(rng, kind, shape, weights_shape, channels, **options):
+    if kind != "FULLY_CONNECTED" and rng.random() < 0.15:
+        shape, options["input_layout"] = (shape[0], shape[3], *shape[1:3]), "NCHW"
+    inputs = [tensor(shape), operand(rng, weights_shape, known=True), operand(rng, (channels,), known=True)]
+    return make_node(kind, inputs[: pick(rng, 2, 3, 3)], tensor(()), **options)
+
+
+def conv_node(rng):
+    (options, taps, pixels), groups = window(rng), pick(rng, 1, 1, 1, 2)
+    depth, channels = pick(rng, 1, 3, 8, 13), pick(rng, 1, 8, 16, between(rng, 2, 40)) * groups
+    return weighted(rng, "CONV_2D", (*pixels, depth * groups), (channels, *taps, depth), channels, **options)
+
+
+def depthwise_node(rng):
+    (options, taps, pixels), depth = window(rng), pick(rng, 1, 3, 8, 16, between(rng, 2, 45))
+    channels = depth * pick(rng, 1, 1, 1, 1, 3)
+    return weighted(rng, "DEPTHWISE_CONV_2D", (*pixels, depth), (1, *taps, channels), channels, **options)
+
+
+def fully_connected_node(rng):
+    depth, channels = between(rng, 1, 70), between(rng, 1, 70)
+    shape = (*pick(rng, (1,), (2,), (1, 2), (13,), (2, 5), (1, 4, 3)), depth)
+    options = {"keep_num_dims": pick(rng, False, True), **activation(rng)}
+    return weighted(rng, "FULLY_CONNECTED", shape, (channels, depth), channels, **options)
+
+
+def matmul_node(rng):
+    rows, depth, columns = between(rng, 1, 15), pick(rng, between(rng, 1, 30), 400), between(rng, 1, 40)
+    adj_x, adj_y = pick(rng, False, False, True), pick(rng, False, True)
+    left = (*pick(rng, (), (3,), (2, 1), (2, 3)), *((depth, rows) if adj_x else (rows, depth)))
+    right = (*pick(rng, (), (), (3,), (2, 1)), *((columns, depth) if adj_y else (depth, columns)))
+    inputs = [tensor(left), operand(rng, right, known=rng.random() < 0.5)]
+    return make_node("BATCH_MATMUL", inputs, tensor(()), adj_x=adj_x, adj_y=adj_y)
+
+
+def pool_node(rng):
+    source = tensor(image_shape(rng))
+    height, width = pick(rng, source.shape[1:3], *[[between(rng, 1, extent) for extent in source.shape[1:3]]] * 2)
+    options = {"filter_height": height, "filter_width": width, "stride_h": pick(rng, 1, 2), "stride_w": pick(rng, 1, 2)}
+    kind = pick(rng, "AVERAGE_POOL_2D", "MAX_POOL_2D")
+    return make_node(kind, [source], source, padding=pick(rng, "SAME", "VALID"), **options, **activation(rng))
+
+
+def reduction_node(rng):
+    inputs = [tensor(image_shape(rng)), constant(pick(rng, [1, 2], [1], [2], [3], [3], [2, 3], [0, 1]))]
+    return make_node(
+        pick(rng, "MEAN", "MEAN", "SUM", "REDUCE_MAX"), inputs, tensor(()), keep_dims=pick(rng, False, True)
+    )
+
+
+def float_resize_node(rng):
+    return resize_node(rng, type="float32")
+
+
+@pytest.mark.parametrize(
+    "make", [conv_node, depthwise_node, fully_connected_node, matmul_node, pool_node, reduction_node, float_resize_node]
+)
+def test_is_close_to_numpy(make):
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        check_close(rng, make(rng))
+
+
+@pytest.mark.parametrize("spread", [1e-6, 1, 10, 1000])
+@pytest.mark.parametrize("kind", ["LOGISTIC", "TANH", "HARD_SWISH", "SOFTMAX"])
+def test_functions_are_close_at_any_magnitude(kind, spread):
+    rng = np.random.default_rng(0)
+    for depth in (1, 5, 16, 43):
+        check_close(rng, make_node(kind, [tensor((1, 9, 2, depth))], tensor(()), beta=0.5), spread)
