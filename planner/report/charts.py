@@ -15,7 +15,7 @@ from planner.summary import chain_operators, live_bytes
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 1100, 72, 8, 12, 40
 _TICKS_ACROSS, _TICKS_UP = 24, 6
-_LABEL_GAP = 190  # between the labels of two levels, which may lie at the same height
+_LABEL_GAP = 150  # between the labels of two levels, which may lie at the same height
 
 
 class Timeline(NamedTuple):
@@ -23,7 +23,7 @@ class Timeline(NamedTuple):
 
     operators: list[Operator]
     starts: list[int]  # each chain's first column, and then the total
-    streamed: list[int]  # the chains that run in stripes
+    streamed: list[int]  # the chains whose operators take turns, stripe by stripe
 
     def x(self, column: float) -> float:
         return _LEFT + (_WIDTH - _LEFT - _RIGHT) * column / max(1, len(self.operators))
@@ -40,7 +40,7 @@ class Timeline(NamedTuple):
 
 def timeline_of(graph: GraphPlan) -> Timeline:
     chains = [chain_operators(graph, number) for number in range(len(graph.layout.chains))]
-    streamed = [number for number, steps in enumerate(graph.layout.chains) if len(steps) > len(chains[number])]
+    streamed = [number for number, steps in enumerate(graph.layout.chains) if len(steps) > len(chains[number]) > 1]
     return Timeline([op for chain in chains for op in chain], [0, *accumulate(map(len, chains))], streamed)
 
 
@@ -60,10 +60,9 @@ class _Plot(NamedTuple):
     def rule(self, size: int, style: str) -> Markup:
         return tag("line", x1=_LEFT, x2=_WIDTH - _RIGHT, y1=self.y(size), y2=self.y(size), class_=style)
 
-    def level(self, size: int, name: str, style: str, place: int) -> Markup:
+    def label(self, size: int, name: str, style: str, place: int) -> Markup:
         x, y = _WIDTH - _RIGHT - 4 - place * _LABEL_GAP, max(_TOP, self.y(size) - 5)
-        label = tag("text", f"{name} {size:,}", x=x, y=y, class_="end")
-        return tag("g", self.rule(size, "level"), label, class_=style)
+        return tag("text", f"{name} {size:,}", x=x, y=y, class_=f"label end {style}")
 
     def svg(self, title: str, marks: Sequence[Markup]) -> Markup:
         view = f"0 0 {_WIDTH} {self.height}"
@@ -132,9 +131,10 @@ def shows_limit(plan: Plan, limit: int) -> bool:
 def live_chart(plan: Plan, timeline: Timeline, limit: int) -> Markup:
     """The bytes in use, in front of what each operator's operands would take as whole tensors."""
     graph = plan.main
-    levels = [(plan.arena_bytes, "arena", "arena"), (plan.bound_bytes, "whole-tensor bound", "bound")]
+    levels = [(plan.arena_bytes, "arena", "arena")]
     if shows_limit(plan, limit):
         levels.append((limit, "budget", "budget"))
+    levels.append((plan.bound_bytes, "whole-tensor bound", "bound"))
     operands = [_operand_bytes(graph, op) for op in timeline.operators]
     plot = _Plot(timeline, 230, max(*operands, *(size for size, _, _ in levels)) * 11 // 10)
     marks = []
@@ -145,7 +145,8 @@ def live_chart(plan: Plan, timeline: Timeline, limit: int) -> Markup:
         live = size + plan.state.size
         tip = lines(f"{live:,} bytes live", f"during {timeline.span(chain, chain)}")
         marks.append(plot.box(timeline.starts[chain], timeline.starts[chain + 1], 0, live, "live", tip))
-    marks += [plot.level(*level, place) for place, level in enumerate(levels)]
+    marks += [plot.rule(size, f"level {style}") for size, _, style in levels]
+    marks += [plot.label(*level, place) for place, level in enumerate(levels)]
     return plot.svg("Live bytes by step, against the bound and the budget", marks)
 
 

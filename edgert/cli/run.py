@@ -1,0 +1,184 @@
+"""`edgert run`: a model on files."""
+
+from __future__ import annotations
+
+import argparse
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import edgert
+from edgert.cli.options import add_plan_options, at_least, plan_keywords, require_other_file
+from edgert.cli.output import BAD_INPUT, YES, note, print_json, say
+from edgert.cli.progress import progress
+from edgert.cli.run_text import print_result
+from edgert.media.archives import is_plain_name, write_npy, write_npz
+from edgert.media.inputs import group_files, load_inputs
+from edgert.media.results import Reading, describe_outputs, find_boxes, make_reading
+from edgert.media.target import Prepared, Settings, Target, find_targets
+from edgert.planning import details
+from planner.errors import InputError, ModelError
+from planner.graph import Array
+from planner.plan import Plan
+from planner.text import quoted
+from planner.tflite.metadata import TensorMetadata, read_metadata
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("inputs", nargs="*", metavar="INPUT", help="pictures, WAV, .npy or .npz files, or a folder")
+    group = parser.add_argument_group("preprocessing")
+    group.add_argument("--mean", type=_numbers, metavar="M[,M,M]", help="pixels, 0 to 255, become (pixel - M) / S")
+    group.add_argument("--std", type=_numbers, metavar="S[,S,S]", help="one value, or one for each channel")
+    group.add_argument(
+        "--signed-pixels", action="store_true", help="the picture's bytes are int8, as in TFLite Micro's test data"
+    )
+    group.add_argument("--sample-rate", type=at_least(1), metavar="HZ", help="the rate of the waveform the model takes")
+    group.add_argument("--quantize", action="store_true", help="quantize float arrays for a quantized input")
+    group = parser.add_argument_group("results")
+    group.add_argument("--labels", metavar="FILE", help="one label a line (default: those in the model)")
+    group.add_argument("--top", type=at_least(1), default=5, metavar="N", help="how many labels to show (default: 5)")
+    group.add_argument(
+        "--threshold", type=_number, default=0.5, metavar="SCORE", help="the least score of a box (default: 0.5)"
+    )
+    group.add_argument("-o", "--output", metavar="FILE.npz", help="save the outputs as the model gives them")
+    group.add_argument("--dump", metavar="FILE.npz", help="save every layer of one run, by operator id")
+    parser.add_argument("--plan", metavar="FILE", help="run a plan that `edgert plan -o` saved")
+    parser.add_argument("--max-iterations", type=at_least(0), metavar="N", help="stop a WHILE that goes past this")
+    add_plan_options(parser)
+
+
+def _number(text: str) -> float:
+    try:
+        if abs(float(text)) < 1e30:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{quoted(text)} is not a number")
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(_number, text.strip("[]()").split(",")))
+
+
+class _Job(NamedTuple):
+    runner: edgert.Runner
+    targets: list[Target]
+    reading: Reading
+    settings: Settings
+
+
+def main(args: argparse.Namespace) -> int:
+    if any(abs(value) < 1e-30 for value in args.std or ()):
+        raise InputError("--std cannot be 0, since pixels are divided by it")
+    written = [path for path in (args.output, args.dump) if path is not None]
+    require_other_file(written, [args.model, *args.inputs, *filter(None, (args.labels, args.plan))])
+    with edgert.Runner(args.model, plan=args.plan, max_iterations=args.max_iterations, **plan_keywords(args)) as runner:
+        job = _prepare(runner, args)
+        runs = group_files(args.inputs, job.targets)
+        if args.dump is not None and len(runs) > 1:
+            raise InputError(f"--dump saves one run, but these files make {len(runs)}")
+        if _wants_npy(args) and len(runs) * len(runner.outputs) != 1:
+            raise InputError("a .npy file holds one array, and there are several. Write to an .npz file")
+        if job.reading.remarks and not args.json:
+            say(f"labels: {'; '.join(job.reading.remarks)}")
+        results = _run_all(job, runs, args)
+    if args.json:
+        print_json({"model": args.model, "labels": job.reading.remarks, "results": results})
+    failures = sum("error" in result for result in results)
+    if failures:
+        note(f"{failures} of {len(runs)} files could not be used")
+    return BAD_INPUT if failures else YES
+
+
+def _wants_npy(args: argparse.Namespace) -> bool:
+    return args.output is not None and args.output.lower().endswith(".npy")
+
+
+def _prepare(runner: edgert.Runner, args: argparse.Namespace) -> _Job:
+    plan = details(runner.plan)
+    entry, graph = plan.entry, plan.model.graphs[plan.entry.graph]
+    embedded = _embedded(plan)
+    targets = find_targets(plan.model, entry, runner.inputs, embedded)
+    said = [embedded.get(index, TensorMetadata()) for index in entry.outputs]
+    reading = make_reading(graph, entry.outputs, runner.outputs, said, args.labels)
+    settings = Settings(args.mean or (), args.std or (), args.signed_pixels, args.sample_rate or 0, args.quantize)
+    return _Job(runner, targets, reading, settings)
+
+
+def _embedded(plan: Plan) -> dict[int, TensorMetadata]:
+    """By tensor. Metadata describes the first subgraph alone."""
+    graph = plan.model.graphs[0]
+    try:
+        metadata = read_metadata(plan.model)
+    except ModelError as error:
+        warnings.warn(str(error), stacklevel=1)
+        return {}
+    pairs = zip(graph.inputs + graph.outputs, metadata.inputs + metadata.outputs, strict=True)
+    return dict(pairs) if plan.entry.graph == 0 else {}
+
+
+def _run_all(job: _Job, runs: Sequence[Sequence[str]], args: argparse.Namespace) -> list[dict[str, Any]]:
+    """One bad file among several is reported, and the rest still run."""
+    results: list[dict[str, Any]] = []
+    saved: dict[str, Array] = {}
+    names = _archive_names([spec.name for spec in job.runner.outputs], "output")
+    folders = _archive_names([files[0].rpartition("/")[2] for files in runs if files], "run")
+    for number, files in enumerate(runs):
+        try:
+            with progress(number, len(runs)):
+                result, outputs = _run_one(job, files, args)
+        except InputError as error:
+            if len(runs) == 1:
+                raise
+            note(f"error: {error}")
+            results.append({"files": files, "error": str(error)})
+            continue
+        results.append(result)
+        if args.output is not None:
+            prefix = f"{folders[number]}/" if len(runs) > 1 else ""
+            saved.update({prefix + name: array for name, array in zip(names, outputs, strict=True)})
+        if not args.json:
+            print_result(result, args.threshold)
+    if saved and _wants_npy(args):
+        write_npy(args.output, *saved.values())
+    elif saved:
+        write_npz(args.output, saved)
+    return results
+
+
+def _archive_names(names: list[str], fallback: str) -> list[str]:
+    if len(set(names)) == len(names) and all(map(is_plain_name, names)):
+        return names
+    return [f"{fallback}_{position}" for position in range(len(names))]
+
+
+def _run_one(job: _Job, files: Sequence[str], args: argparse.Namespace) -> tuple[dict[str, Any], Sequence[Array]]:
+    runner = job.runner
+    prepared = load_inputs(files, job.targets, details(runner.plan).entry, job.settings)
+    if (args.mean or args.std) and not any(each.picture_size for each in prepared):
+        warnings.warn("--mean and --std apply only to pictures", stacklevel=1)
+    layers: dict[str, Array] = {}
+
+    def keep(op_id: str, values: list[Array]) -> None:
+        layers.update({f"{op_id}.{at}" if at else op_id: array for at, array in enumerate(values)})
+
+    runner.reset()  # so that a file's answer does not depend on the files before it
+    outputs = runner.run(*(each.array for each in prepared), debug=None if args.dump is None else keep)
+    if args.dump is not None:
+        write_npz(args.dump, layers)
+    result = {
+        "files": files,
+        "preprocessing": [each.steps for each in prepared],
+        "outputs": describe_outputs(job.reading, outputs, args.top),
+    }
+    if job.reading.detector:
+        result["boxes"] = find_boxes(job.reading, outputs, args.threshold, *_sizes(prepared))
+    return result, outputs
+
+
+def _sizes(prepared: Sequence[Prepared]) -> tuple[tuple[int, int] | None, tuple[int, int]]:
+    """The first input's width and height as a picture, and as the model saw it."""
+    extents = [extent for each in prepared[:1] for extent in each.array.shape if extent > 4]
+    height, width = extents if len(extents) == 2 else (1, 1)
+    return next((each.picture_size for each in prepared), None), (width, height)

@@ -1,0 +1,72 @@
+"""Reads and writes numpy's .npy and .npz files, never with pickles."""
+
+from __future__ import annotations
+
+import io
+import math
+import zipfile
+from collections.abc import Mapping
+from typing import IO
+
+import numpy as np
+
+from planner import limits
+from planner.errors import InputError
+from planner.files import write_atomically
+from planner.graph import Array, describe
+
+
+def read_npy(file: IO[bytes]) -> Array:
+    """The header is judged first, because numpy allocates whatever it states."""
+    try:
+        version = np.lib.format.read_magic(file)
+        read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        if dtype.kind not in "biufc":
+            kind = "pickled Python objects" if dtype.hasobject else str(dtype)
+            raise InputError(f"the array holds {kind}. Save an array of numbers")
+        if math.prod(shape) * dtype.itemsize > limits.TENSOR_BYTES:
+            raise InputError(f"the array is {describe(dtype, shape)}, past the limit of {limits.TENSOR_BYTES:,} bytes")
+        file.seek(0)
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    except InputError:
+        raise
+    except Exception as error:  # from numpy's parser, the tokenizer under it, or a decompressor
+        raise InputError(f"the array is damaged or cut short: {error}") from None
+    return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def read_npz(file: IO[bytes], wanted: int) -> dict[str, Array]:
+    """Refuses an archive with any other number of arrays before unpacking it."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            names = archive.namelist()
+            if not all(name.endswith(".npy") for name in names):
+                raise InputError("this is a zip file, not an .npz of arrays. Unpack it, and pass the folder")
+            if len(names) != wanted:
+                raise InputError(f"the archive holds {len(names)} arrays, but the model takes {wanted}")
+            return {name.removesuffix(".npy"): read_npy(archive.open(name)) for name in names}
+    except (zipfile.BadZipFile, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"the archive is damaged: {error}") from None
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a name can stand in an archive, and stays inside the folder that it is unpacked into."""
+    parts = name.split("/")
+    return name.isprintable() and len(name) <= 1_000 and "\\" not in name and "" not in parts and ".." not in parts
+
+
+def write_npz(path: str, arrays: Mapping[str, Array]) -> None:
+    """np.savez takes names as keywords, some of which are its own."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
+    write_atomically(path, content.getvalue())
+
+
+def write_npy(path: str, array: Array) -> None:
+    content = io.BytesIO()
+    np.save(content, array, allow_pickle=False)
+    write_atomically(path, content.getvalue())

@@ -1,0 +1,70 @@
+"""What a file is to become, and what it became."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from edgert.arrays import TensorSpec, spec_of
+from planner.entry import Entry
+from planner.graph import Array, Graph, Model, Shape, describe
+from planner.text import quoted
+from planner.tflite.metadata import TensorMetadata
+
+
+class Target(NamedTuple):
+    """One input of a model."""
+
+    spec: TensorSpec
+    allowed: Shape  # with -1 where the file lets an extent change
+    embedded: TensorMetadata = TensorMetadata()
+    has_fft: bool = False  # the model computes a spectrum itself
+    quantized_as: TensorSpec | None = None  # what a float input's QUANTIZE makes of it
+
+    def __str__(self) -> str:
+        return f"input {quoted(self.spec.name)} is {describe(self.spec.dtype, self.spec.shape)}"
+
+    def is_open(self, axis: int) -> bool:
+        """Whether an extent is only the placeholder that converters write for one that may change."""
+        return self.allowed[axis] == -1 and self.spec.shape[axis] == 1
+
+
+def find_targets(
+    model: Model, entry: Entry, specs: Sequence[TensorSpec], embedded: Mapping[int, TensorMetadata]
+) -> list[Target]:
+    graph = model.graphs[entry.graph]
+    has_fft = any(op.kind == "RFFT2D" for each in model.graphs for op in each.operators)
+    targets = []
+    for spec, index in zip(specs, entry.inputs, strict=True):
+        allowed = graph.tensors[index].signature or spec.shape
+        said = embedded.get(index, TensorMetadata())
+        targets.append(Target(spec, allowed, said, has_fft, _quantized_as(graph, index)))
+    return targets
+
+
+def _quantized_as(graph: Graph, index: int) -> TensorSpec | None:
+    readers = [op for op in graph.operators if index in op.inputs]
+    if [op.kind for op in readers] != ["QUANTIZE"] or len(readers[0].outputs) != 1:
+        return None
+    spec = spec_of(graph.tensors[readers[0].outputs[0]], "")
+    return spec if spec.dtype.name in ("int8", "uint8") and spec.scale > 0 else None
+
+
+class Settings(NamedTuple):
+    """The user's word on preprocessing, which comes before the model's."""
+
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    signed_pixels: bool = False
+    sample_rate: int = 0
+    quantize: bool = False
+
+
+class Prepared(NamedTuple):
+    array: Array
+    steps: list[str]  # what was done to the file, for the user to read
+    picture_size: tuple[int, int] | None = None  # width and height, upright and before resizing
+
+
+def quantizing_step(spec: TensorSpec) -> str:
+    return f"quantized to {spec.dtype} (scale {spec.scale:.6g}, zero point {spec.zero_point})"
