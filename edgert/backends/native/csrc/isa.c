@@ -19,13 +19,17 @@
     X(avx2, portable, has_avx2()) \
     X(avx512vnni, avx2, has_avx512vnni())
 
-#define VECTOR_FAMILIES(X) \
-    X(avx2, dense)         \
-    X(avx2, depthwise)     \
-    X(avx2, add)           \
-    X(avx2, lookup)        \
-    X(avx2, pooling)       \
-    X(avx2, vectors)       \
+#define VECTOR_FAMILIES(X)   \
+    X(avx2, dense)           \
+    X(avx2, depthwise)       \
+    X(avx2, add)             \
+    X(avx2, lookup)          \
+    X(avx2, pooling)         \
+    X(avx2, vectors)         \
+    X(avx512vnni, dense)     \
+    X(avx512vnni, depthwise) \
+    X(avx512vnni, add)       \
+    X(avx512vnni, lookup)    \
     /* end of x86-64 */
 
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
