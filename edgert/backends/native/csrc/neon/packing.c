@@ -1,0 +1,70 @@
+/* Packs scales and dense panels for the three NEON instruction sets. */
+#include "../isa.h"
+
+#if ERT_ARM64 || ERT_ARM32
+#include "product.h"
+
+void ert_neon_pack_scales(const ert_filter *filter, int32_t first, int32_t count, ert_scales *scales) {
+    const ert_quantization *q = &filter->quantization;
+    memcpy(scales->bias, filter->bias + first, count * sizeof(int32_t));
+    if (filter->real) {
+        memcpy(scales->real, filter->real + first, count * sizeof(double));
+        scales->method = ERT_REAL;
+        return;
+    }
+    scales->method = q->low >= q->output_zero ? ERT_CLAMPED : ERT_SIGNED;
+    for (int32_t i = 0; i < count; i++) {
+        scales->mantissa[i] = filter->mantissa[first + i];
+        scales->shift[i] = scales->mantissa[i] ? filter->shift[first + i] : -1;
+        if (scales->shift[i] >= 0) scales->method = ERT_GENERAL;
+    }
+}
+
+ert_tiling ert_neon_tiling(const ert_filter *filter, ert_scheme scheme) {
+    int32_t unit = scheme == ERT_PAIRS ? 8 : scheme == ERT_DOTS ? 4 : 1, depth = ert_round_up(filter->depth, unit);
+    return (ert_tiling){
+        .form = scheme == ERT_WORDS ? ERT_PATCH_INT16 : ERT_PATCH_INT8,
+        .depth_unit = unit,
+        .tile_pixels = ERT_TILE_PIXELS,
+        .panel_channels = ERT_TILE_CHANNELS,
+        .panel_bytes = sizeof(ert_scales) + (size_t)filter->segments * depth * ERT_TILE_CHANNELS,
+        .variant = depth - filter->depth,
+    };
+}
+
+/* Takes each block from [channel][8] to [round][vector][half][lane][2], the order in which `pairs_step` meets them. */
+static void arrange_pairs(uint8_t *weights, const uint8_t *end, int32_t lanes) {
+    for (; weights < end; weights += 8 * lanes) {
+        uint8_t block[ERT_TILE_CHANNELS][4][2], *to = weights;
+        memcpy(block, weights, 8 * (size_t)lanes);
+        for (int round = 0; round < 2; round++) {
+            for (int32_t first = 0; first < lanes; first += 4) {
+                ERT_EACH(i, 8) {
+                    int half = i / 4, lane = i % 4, pair = ERT_EITHER(lane / 2, lane) ^ round ^ 2 * half;
+                    memcpy(to + 2 * i, block[first + lane][pair], 2);
+                }
+                to += 16;
+            }
+        }
+    }
+}
+
+void ert_neon_pack_panel(const ert_filter *filter, const ert_tiling *tiling, int32_t first, int32_t count,
+                         uint8_t *panel) {
+    const ert_quantization *q = &filter->quantization;
+    ert_scales *scales = (ert_scales *)panel;
+    ert_neon_pack_scales(filter, first, count, scales);
+    /* The schemes on bytes multiply by the weights as they are, so their padding is 0 and not the zero point. */
+    ert_filter padded = *filter;
+    if (tiling->form == ERT_PATCH_INT8) {
+        padded.quantization.weight_zero = 0;
+        for (int32_t i = 0; i < count; i++)
+            scales->bias[i] = ert_wrapping_add(scales->bias[i], -q->input_zero * ert_weight_sum(filter, first + i));
+    }
+    int32_t lanes = 4 * ert_vectors_for(count);
+    uint8_t *weights = (uint8_t *)(scales + 1);
+    uint8_t *end = ert_interleave(&padded, first, count, lanes, NULL, tiling->depth_unit, weights);
+    if (tiling->depth_unit == 8) arrange_pairs(weights, end, lanes);
+}
+
+#endif

@@ -1,0 +1,60 @@
+"""Runs under qemu: answers the host's requests, each a function of this module and its arguments."""
+
+import os
+import pickle
+import sys
+import traceback
+from unittest import mock
+
+import numpy as np
+
+import edgert
+from edgert.backends.native import _core, isa
+from tests.arm.wire import dumps
+
+
+def isas():
+    return isa.supported_isas(), isa.current_isa()
+
+
+def force(name, model):
+    """The errors from asking for an instruction set through the variable, and past it."""
+    errors = []
+    attempts = (
+        lambda: run_model(model, [], "native", name),
+        lambda: _core.pack("conv", name, np.zeros(10, np.int32), (), None),
+        lambda: _core.Task(name, (), np.zeros((0, 4), np.int32), [], 1, 1),
+    )
+    for attempt in attempts:
+        try:
+            attempt()
+        except Exception as error:
+            errors.append((type(error).__name__, str(error)))
+    return errors
+
+
+def run_model(model, runs, backend, isa_name, options=None):
+    with mock.patch.dict(os.environ, EDGERT_ISA=isa_name):
+        runner = edgert.Runner(model, device="rpi4", backend=backend, **options or {})
+        return [list(runner.run(*inputs)) for inputs in runs]
+
+
+def run_node(node, arrays, isa_name, rounding, seed):
+    from tests.edgert.native.harness import run_native
+
+    return run_native(np.random.default_rng(seed), node, arrays, isa_name, rounding)
+
+
+def serve():
+    while sys.stdin.buffer.peek(1):
+        name, arguments = pickle.load(sys.stdin.buffer)
+        try:
+            reply = True, globals()[name](*arguments)
+        except Exception:
+            reply = False, traceback.format_exc()
+        sys.stdout.buffer.write(dumps(reply))
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    serve()
