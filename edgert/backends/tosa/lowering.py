@@ -22,7 +22,7 @@ def refusal(node: Node, rounding: str) -> str | None:
     parameters = [tensor for tensor in node.inputs[len(positions) :] if tensor]
     for tensor in data:
         if tensor.dtype.kind == "f":
-            return f"TOSA cannot give it exactly: it leaves the rounding of {tensor.type} to each implementation"
+            return f"it takes int8 or uint8, as TOSA cannot give {tensor.type} arithmetic exactly"
         if tensor.type not in BYTES:
             return f"it takes {' or '.join(BYTES)}, not {tensor.type}"
     if any(tensor.data is None for tensor in parameters):

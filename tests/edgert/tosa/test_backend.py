@@ -113,7 +113,7 @@ def _dense(bias):
 )
 def test_what_is_not_exact_falls_back(model, rounding, cause):
     (reason,) = refusals(edgert.Runner(model, backend="tosa", rounding=rounding))
-    assert reason.startswith("TOSA cannot give it exactly") and cause in reason
+    assert "TOSA cannot give" in reason and "exactly" in reason and cause in reason
 
 
 @pytest.mark.parametrize("type", BYTES)

@@ -1,6 +1,8 @@
 """`edgert export --tosa`."""
 
 import json
+import subprocess
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -41,6 +43,16 @@ def test_the_version_is_no_draft(tmp_path):
     reader = TosaSerializer()
     assert reader.deserializeFlatbuffer((tmp_path / "out.tosa").read_bytes())
     assert reader.getGraphTosaVersion().to_string() == "1.0.0"
+
+
+@pytest.mark.parametrize("name", ["resnet8", "mobilenet_v1_uint8"])
+def test_arm_s_validator_accepts_the_stated_profile(name, tmp_path):
+    programs, target, text = files("tosa_tools") / "bin", tmp_path / "out.tosa", tmp_path / "out.mlir"
+    assert main(["export", str(model_path(f"core/{name}")), "--tosa", str(target)]) == 0
+    subprocess.run([programs / "tosa-translate", "--deserialize", target, "-o", text], check=True)
+    profile = "--tosa-attach-target=specification_version=1.0 level=8k profiles=pro_int extensions=doubleround"
+    validate = "--tosa-validate=strict-op-spec-alignment"
+    assert subprocess.run([programs / "tosa-opt", text, profile, validate, "-o", tmp_path / "checked"]).returncode == 0
 
 
 def test_unsupported_operators_are_listed_and_nothing_is_written(tmp_path, capsys):
