@@ -11,6 +11,7 @@ from planner.errors import BudgetError, InputError, UnsupportedError
 from planner.graph import Graph, Model, Operator, has_storage
 from planner.layout import lay_out
 from planner.lower.assign import Assigned, Choice
+from planner.lower.shaping import GraphBuilder
 from planner.lower.state import State, find_state, tensor_key
 from planner.ops import find_facts
 from planner.options import Options
@@ -88,11 +89,13 @@ def _as_run(graph: Graph, number: int) -> Graph:
         replace(tensor, data=None, origin=tensor_key(number, index)) if tensor.variable else tensor
         for index, tensor in enumerate(graph.tensors)
     )
-
-    def step(op: Operator) -> Operator:
-        return op if find_facts(op.kind) else replace(op, kind=OPAQUE)
-
-    return replace(graph, tensors=tensors, operators=tuple(map(step, graph.operators)))
+    builder = GraphBuilder(tensors)
+    for index in graph.inputs:
+        builder.give(index, replace(tensors[index], data=None, variable=False))
+    for op in graph.operators:
+        node = builder.node(op)
+        builder.emit(node.op if find_facts(op.kind) else replace(node.op, kind=OPAQUE), node.outputs)
+    return replace(graph, tensors=tuple(builder.tensors), operators=tuple(builder.operators))
 
 
 def _plan_graph(graph: Graph, state: State) -> GraphPlan:

@@ -33,6 +33,7 @@ def verify(plan: Plan, backends: Sequence[Capabilities]) -> None:
     pending = list(plan.graphs)
     while pending:
         graph = pending.pop()
+        _require(graph.layout.sizes.keys() <= {HOST, *(each.memory for each in backends)}, "it names unknown memory")
         _Replay(plan, graph, by_id).run()
         pending.extend(child for children in graph.children.values() for child in children)
 
@@ -119,8 +120,7 @@ class _Replay:
             holder = self._graph.tensors[self._io[space]] if 0 <= space < len(self._io) else None
             _require(holder and not holder.dynamic and stop <= holder.nbytes, f"{where} passes the caller's array")
         else:
-            known = space not in (STATE, DYNAMIC) and space in self._layout.sizes
-            _require(known and stop <= self._layout.sizes[space], f"{where} passes the end of the arena")
+            _require(stop <= self._layout.sizes.get(space, -1), f"{where} passes the end of the arena")
 
     def _check_view(self, position: int) -> None:
         _require(0 <= position < len(self._nodes), f"there is no operator at position {position}")

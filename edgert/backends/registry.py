@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -12,6 +13,10 @@ from planner.text import quoted
 
 _BUILT_IN = {"native": "NativeBackend", "numpy": "NumpyBackend", "opencl": "OpenCLBackend", "tosa": "TosaBackend"}
 _GROUP = "edgert.backends"
+_NOT_BUILT = (
+    "edgert was installed without a C compiler, so it uses the slower numpy backend; "
+    "install a compiler and then edgert again, or choose backend='numpy' to silence this"
+)
 
 
 def backend_ids(asked: Sequence[str], *, here: bool) -> tuple[str, ...]:
@@ -24,6 +29,8 @@ def backend_ids(asked: Sequence[str], *, here: bool) -> tuple[str, ...]:
         ids = ids[: ids.index("numpy")]
     elif not here or import_module("edgert.backends.native").available():
         ids.append("native")
+    elif "native" not in ids:
+        warnings.warn(_NOT_BUILT, stacklevel=4)
     return (*dict.fromkeys(ids), "numpy")
 
 

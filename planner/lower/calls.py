@@ -34,7 +34,7 @@ class Specializer:
     def graph(self, index: int, arguments: dict[int, Tensor], outputs: Sequence[int]) -> Graph:
         """`arguments` are by tensor index. The constant ones become constants; the rest are the graph's inputs."""
         source = self._model.graphs[index]
-        builder = GraphBuilder(self._tensors(index), self._folder)
+        builder = GraphBuilder(self._tensors(index))
         for tensor, value in arguments.items():
             declared = source.tensors[tensor]
             if declared.type != value.type:
@@ -63,8 +63,6 @@ class Specializer:
                 builder.emit(Operator(OBSERVE, seen, (), {"kind": op.kind}, op.id), ())
 
     def _add(self, builder: GraphBuilder, op: Operator) -> None:
-        if op.kind == "RESHAPE" and len(op.inputs) == 2 and not builder.is_defined(op.inputs[1]):
-            op = replace(op, inputs=op.inputs[:1])  # old converters left the unused shape tensor without data
         match op.kind:
             case "WHILE":
                 self._while(builder, builder.node(op))
@@ -87,9 +85,9 @@ class Specializer:
             case "STABLEHLO_SCATTER" | "STABLEHLO_REDUCE_WINDOW":
                 from planner.ops.stablehlo import with_combiner
 
-                builder.add(with_combiner(self._model, op))
+                builder.add(with_combiner(self._model, op), self._folder)
             case _:
-                builder.add(op)
+                builder.add(op, self._folder)
 
     def _access(self, builder: GraphBuilder, node: Node) -> None:
         op, handle = node.op, node.input(0)

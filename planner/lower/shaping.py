@@ -77,10 +77,9 @@ def output_shapes(node: Node) -> Sequence[Shape | None]:
 class GraphBuilder:
     """Tensors keep the file's indices, and new ones are appended."""
 
-    def __init__(self, tensors: Sequence[Tensor], folder: Folder) -> None:
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
         self.tensors = list(tensors)
         self.operators: list[Operator] = []
-        self._folder = folder
         self._defined = {i for i, tensor in enumerate(tensors) if tensor.data is not None or tensor.variable}
         self._computed: set[int] = set()
 
@@ -90,9 +89,6 @@ class GraphBuilder:
             self._defined.add(len(self.tensors) - 1)
         return len(self.tensors) - 1
 
-    def is_defined(self, index: int) -> bool:
-        return index in self._defined
-
     def give(self, index: int, tensor: Tensor) -> None:
         """Makes `index` a value that arrives from outside the graph."""
         self.tensors[index] = tensor
@@ -100,6 +96,8 @@ class GraphBuilder:
 
     def node(self, op: Operator) -> Node:
         """Checks that the operator reads only what exists by now, and writes only what does not."""
+        if op.kind == "RESHAPE" and len(op.inputs) == 2 and op.inputs[1] not in self._defined:
+            op = replace(op, inputs=op.inputs[:1])  # old converters left the unused shape tensor without data
         for index in op.inputs:
             if index != ABSENT and index not in self._defined:
                 raise ModelError(f"{op} reads tensor {index}, which has no data and which no earlier operator writes")
@@ -110,13 +108,14 @@ class GraphBuilder:
                 raise ModelError(f"{op} writes tensor {index}, which is absent or already has a value")
         return resolve(op, self.tensors)
 
-    def add(self, op: Operator) -> None:
+    def add(self, op: Operator, folder: Folder) -> None:
         node = self.node(op)
+        op = node.op
         with blame(op):
             node.require(op.outputs, "has no outputs")
             shapes = output_shapes(node)
             outputs = tuple(sized(tensor, shape, op) for tensor, shape in zip(node.outputs, shapes, strict=True))
-            values = self._folder.fold(node._replace(outputs=outputs))
+            values = folder.fold(node._replace(outputs=outputs))
         if values is None:
             self.emit(op, outputs)
             return

@@ -60,6 +60,8 @@ class _Forest:
         for part, parent, offset in views:
             if not (_plain(self._tensors[part]) and _plain(self._tensors[parent])):
                 return False
+            if offset + self._tensors[part].nbytes > self._tensors[parent].nbytes:
+                return False
             if part in fresh and part in self._pinned:
                 if self._tensors[part].nbytes != self._tensors[parent].nbytes:
                     return False
