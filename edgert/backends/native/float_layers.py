@@ -1,4 +1,4 @@
-"""Lowers the float32 convolutions, FULLY_CONNECTED and BATCH_MATMUL."""
+"""Lowers the convolutions, FULLY_CONNECTED and BATCH_MATMUL with float32 inputs, and float32 or 8-bit weights."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from edgert.backends.native.lowering import Call, Lowering, Target, plain, row_count, window_params, window_refusal
-from edgert.backends.native.vectors import FLOAT, MOST_LINES, float_range
+from edgert.backends.native.vectors import BYTE_DEPTH, FLOAT, MOST_BYTE_TERMS, MOST_LINES, byte_matrix, float_range
 from edgert.weights import Transform
 from planner.capabilities import Needs
-from planner.graph import Array, Node
+from planner.graph import Array, Node, align
 from planner.ops.window import Axis, Window, channels_first, window_of
 
 _POINTWISE, _IN_PLACE, _GATHERED = range(3)  # as csrc/vector/dense.h numbers them
@@ -54,7 +54,7 @@ def _method(node: Node, window: Window) -> int:
     return _POINTWISE if is_plain and _groups(node, window) == 1 else _IN_PLACE
 
 
-def layer_refusal(node: Node) -> str | None:
+def _layer_refusal(node: Node) -> str | None:
     weights, bias = node.input(1), node.optional(2)
     if weights.data is None or (bias is not None and bias.data is None):
         return "its weights or its bias are not constant"
@@ -72,7 +72,7 @@ def _refusal(node: Node) -> str | None:
         return f"it does not apply {node.input(1).type} weights to float32"
     if node.kind == "BATCH_MATMUL" and (len(node.input(1).shape) > 2 or node.options.get("adj_x")):
         return "it has batches of weights, or a transposed input"
-    return layer_refusal(node)
+    return _layer_refusal(node)
 
 
 def _needs(node: Node, rows: int) -> Needs:
@@ -81,7 +81,7 @@ def _needs(node: Node, rows: int) -> Needs:
     return Needs(4 * _TILE_PIXELS * node.input(1).size // node.output.shape[-1])
 
 
-def bias_of(node: Node) -> Array:
+def _bias_of(node: Node) -> Array:
     return np.zeros(node.output.shape[-1], np.float32) if node.optional(2) is None else node.value(2).flatten()
 
 
@@ -93,7 +93,7 @@ def _filters(node: Node) -> Transform:
     return Transform(("rows as filters", channels), lambda data: data.reshape(channels, -1))
 
 
-def panels_of(bias: Array, groups: int) -> Transform:
+def _panels_of(bias: Array, groups: int) -> Transform:
     """Filters as csrc/vector/tile.h reads them."""
 
     def apply(filters: Array) -> Array:
@@ -112,7 +112,7 @@ def panels_of(bias: Array, groups: int) -> Transform:
 
 
 def _lower(node: Node, target: Target) -> list[Call]:
-    window, weights, bias, limits = _window(node), node.input(1), bias_of(node), float_range(node)
+    window, weights, bias, limits = _window(node), node.input(1), _bias_of(node), float_range(node)
     channels = len(bias)
     work = node.output.size * (weights.size // channels) * _WORK
     if _is_depthwise(node):
@@ -123,10 +123,44 @@ def _lower(node: Node, target: Target) -> list[Call]:
         constants = (plain(target.weights.get(weights)), bias)
         params = (window.x.size, window.channels, channels, *limits)
         return [Call("float_gemv", params, constants=constants, work=2 * work)]
-    panels = target.weights.get(weights, _filters(node), panels_of(bias, groups))
+    panels = target.weights.get(weights, _filters(node), _panels_of(bias, groups))
     zeros = np.zeros(window.x.kernel * window.channels if method == _IN_PLACE else 1, np.float32)
     layout = (channels, groups, method, channels_first(node, "input_layout"))
     return [Call("float_conv", (*window_params(window), *layout, *limits), constants=(panels, zeros), work=work)]
+
+
+def _hybrid_refusal(node: Node) -> str | None:
+    if node.input(1).type == "float32":
+        return _refusal(node)
+    if reason := _layer_refusal(node):
+        return reason
+    if _groups(node, _window(node)) > 1:
+        return "it applies 8-bit weights to float32 only without groups"
+    terms = node.input(1).size // node.output.shape[-1]
+    return f"a sum of more than {MOST_BYTE_TERMS} products could overflow" if terms > MOST_BYTE_TERMS else None
+
+
+def _hybrid_needs(node: Node, rows: int) -> Needs:
+    depth = align(node.input(1).size // node.output.shape[-1], BYTE_DEPTH)
+    return Needs(depth * (2 if _method(node, _window(node)) == _POINTWISE else 6))
+
+
+def _lower_hybrid(node: Node, target: Target) -> list[Call]:
+    window, weights, bias = _window(node), node.input(1), _bias_of(node)
+    assert weights.quantization is not None
+    channels = len(bias)
+    scales = np.broadcast_to(weights.quantization.scales, channels).astype(np.float32)
+    if _is_matrix(node):
+        grids = (1, window.channels, bool(node.options.get("asymmetric_quantize_inputs")))
+    else:
+        # The reference has a symmetric kernel only for a convolution with one weight scale.
+        image = node.input(0).size // window.batch
+        grids = (window.y.out_size * window.x.out_size, image, bool((scales != scales[0]).any()))
+    layout = (channels, 1, _method(node, window), channels_first(node, "input_layout"))
+    per_row = node.output.size // (channels * row_count(node))
+    params = (*window_params(window), *layout, *float_range(node), per_row, *grids, target.rounding == "litert")
+    constants = (target.weights.get(weights, Transform("byte matrix", byte_matrix)), scales, bias)
+    return [Call("hybrid_conv", params, constants=constants, work=node.output.size * weights.size // channels * _WORK)]
 
 
 def _matmul_refusal(node: Node) -> str | None:
@@ -158,5 +192,6 @@ def _lower_matmul(node: Node, target: Target) -> list[Call]:
 
 LOWERINGS = (
     Lowering(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL"), FLOAT, _lower, _refusal, _needs),
+    Lowering(("CONV_2D", "FULLY_CONNECTED"), FLOAT, _lower_hybrid, _hybrid_refusal, _hybrid_needs),
     Lowering(("BATCH_MATMUL",), FLOAT, _lower_matmul, _matmul_refusal, _matmul_needs, streams=lambda node: False),
 )

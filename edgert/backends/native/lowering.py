@@ -26,6 +26,7 @@ FAMILIES = (
     "float_layers",
     "reductions",
     "resize",
+    "lstm",
 )
 
 BYTES = ("int8", "uint8")

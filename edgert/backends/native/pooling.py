@@ -62,6 +62,7 @@ def mean_extents(node: Node) -> tuple[int, int, int] | None:
     from planner.ops.reduction import reduced_axes
 
     shape, axes = node.input(0).shape, reduced_axes(node)
+    axes = tuple(axis for axis in axes if shape[axis] != 1) or axes[-1:]
     if not axes or any(shape[axis] != 1 for axis in range(axes[0], axes[-1]) if axis not in axes):
         return None
     first, stop = axes[0], axes[-1] + 1

@@ -25,15 +25,15 @@ def operand(rng, shape, type="float32", known=False):
     return constant(random_array(rng, shape, type), type) if known else tensor(shape, type)
 
 
-def check_close(rng, node, spread=1.0):
+def check_close(rng, node, spread=1.0, rounding="tflite"):
     """Near to numpy's values, and the same bits however the work is divided."""
     arrays = random_operands(rng, node)
     arrays[0] = arrays[0] * np.float32(spread)
-    (expected,) = evaluator(node, context())(arrays)
+    (expected,) = evaluator(node, context(rounding))(arrays)
     for isa in isas():
-        actual = run_native(rng, node, arrays, isa)
+        actual = run_native(rng, node, arrays, isa, rounding)
         np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-5 * np.abs(expected).max(), err_msg=isa)
-        np.testing.assert_array_equal(run_native(rng, node, arrays, isa), actual, err_msg=isa)
+        np.testing.assert_array_equal(run_native(rng, node, arrays, isa, rounding), actual, err_msg=isa)
 
 
 def shaped(node):
@@ -226,7 +226,7 @@ def pool_node(rng):
 
 
 def reduction_node(rng):
-    inputs = [tensor(image_shape(rng)), constant(pick(rng, [1, 2], [1], [2], [3], [3], [2, 3], [0, 1]))]
+    inputs = [tensor(image_shape(rng)), constant(pick(rng, [1, 2], [1], [2], [3], [3], [2, 3], [0, 1], [0, 1, 2]))]
     return make_node(
         pick(rng, "MEAN", "MEAN", "SUM", "REDUCE_MAX"), inputs, tensor(()), keep_dims=pick(rng, False, True)
     )
@@ -251,3 +251,10 @@ def test_functions_are_close_at_any_magnitude(kind, spread):
     rng = np.random.default_rng(0)
     for depth in (1, 5, 16, 43):
         check_close(rng, make_node(kind, [tensor((1, 9, 2, depth))], tensor(()), beta=0.5), spread)
+
+
+@pytest.mark.parametrize("axes", [[0, 2], [0], [0, 1]])
+def test_a_mean_ignores_axes_of_one_element(axes):
+    rng = np.random.default_rng(0)
+    check_close(rng, make_node("MEAN", [tensor((1, 7, 20)), constant(axes)], tensor(())))
+    check(rng, make_node("MEAN", [quantized(rng, (1, 7, 20), "int8"), constant(axes)], quantized(rng, (), "int8")))

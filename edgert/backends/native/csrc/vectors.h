@@ -9,6 +9,9 @@
     X(float_matmul)           \
     X(float_gemv)             \
     X(float_depthwise)        \
+    X(hybrid_conv)            \
+    X(float_lstm)             \
+    X(int8_lstm)              \
     X(float_pool)             \
     X(float_reduce)           \
     X(float_softmax)          \

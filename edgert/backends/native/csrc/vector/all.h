@@ -2,6 +2,8 @@
 #include "dense.h"
 #include "depthwise.h"
 #include "elementwise.h"
+#include "gemv.h"
+#include "lstm.h"
 #include "reduce.h"
 #include "resize.h"
 

@@ -1,4 +1,5 @@
 /* The vector operators with AVX2 and FMA. */
+#include "../quantized.h"
 #include "../vectors.h"
 #include "../window.h"
 

@@ -1,4 +1,7 @@
 /* float32 CONV_2D, FULLY_CONNECTED and BATCH_MATMUL. */
+#ifndef ERT_VECTOR_DENSE_H
+#define ERT_VECTOR_DENSE_H
+
 #include "lines.h"
 #include "tile.h"
 
@@ -41,22 +44,36 @@ typedef struct {
     const float *lines[MOST_LINES];
 } walk;
 
+ERT_INLINE void wrap_row(const ert_call *call, walk *w) {
+    const ert_window *window = &((const conv_params *)call->params)->window;
+    if (w->x < window->x.out_size) return;
+    w->x = 0;
+    find_lines(w->lines, &call->operands[0], &window->y, ++w->row);
+}
+
 /* Where no window of the tile crosses a side, each row of a window is one segment; otherwise each tap is. */
 ERT_INLINE void point_at_windows(const ert_call *call, tile *t, walk *w, int32_t rows, int32_t group) {
     const conv_params *p = call->params;
     const ert_axis x = p->window.x;
     const float *zeros = call->constants[1];
     int32_t channels = p->window.channels, height = p->window.y.kernel, depth = channels / p->groups;
+    wrap_row(call, w);
     bool is_inside = ert_tap(&x, w->x, 0) >= 0 && w->x + rows <= x.out_size &&
                      ert_tap(&x, w->x + rows - 1, x.kernel - 1) < x.size;
     int32_t taps = is_inside && x.dilation == 1 && p->groups == 1 ? 1 : x.kernel;
     t->segments = height * taps;
     t->depth = taps == 1 ? depth * x.kernel : depth;
-    for (int32_t m = 0, count; m < TILE_ROWS; m += count) {
-        if (w->x == x.out_size) {
-            w->x = 0;
-            find_lines(w->lines, &call->operands[0], &p->window.y, ++w->row);
+    if (is_inside && taps == 1 && rows == TILE_ROWS) {
+        for (int32_t k = 0; k < height; k++) {
+            const float *first = w->lines[k] ? w->lines[k] + ert_tap(&x, w->x, 0) * channels + group * depth : zeros;
+            ptrdiff_t step = w->lines[k] ? x.stride * channels : 0;
+            for (int m = 0; m < TILE_ROWS; m++) t->in[k][m] = first + m * step;
         }
+        w->x += rows;
+        return;
+    }
+    for (int32_t m = 0, count; m < TILE_ROWS; m += count) {
+        wrap_row(call, w);
         /* The pixels that are left in this row of the output. */
         int32_t used = ert_min(rows - m, x.out_size - w->x);
         count = m + used == rows ? TILE_ROWS - m : used;
@@ -127,16 +144,22 @@ static void convolve_group(const ert_call *call, ert_range pixels, ert_range cha
     }
 }
 
-/* Threads divide the pixels, or the channels if there are few pixels. */
+/* Threads divide the pixels, or the channels if there are few pixels. False if this part has nothing to do. */
+ERT_INLINE bool share_layer(const ert_call *call, int32_t per_row, ert_range *pixels, ert_range *channels) {
+    const conv_params *p = call->params;
+    *pixels = (ert_range){call->start * per_row, call->stop * per_row};
+    *channels = (ert_range){0, p->channels / p->groups};
+    if (pixels->stop - pixels->start < channels->stop / 2)
+        *channels = ert_share(call, channels->stop, PANEL);
+    else
+        *pixels = ert_share_of_step(call, per_row, TILE_ROWS);
+    return pixels->start < pixels->stop && channels->start < channels->stop;
+}
+
 static void float_conv(const ert_call *call) {
     const conv_params *p = call->params;
-    int32_t width = p->window.x.out_size;
-    ert_range pixels = {call->start * width, call->stop * width}, channels = {0, p->channels / p->groups};
-    if (pixels.stop - pixels.start < channels.stop / 2)
-        channels = ert_share(call, channels.stop, PANEL);
-    else
-        pixels = ert_share_of_step(call, width, TILE_ROWS);
-    if (pixels.start == pixels.stop || channels.start == channels.stop) return;
+    ert_range pixels, channels;
+    if (!share_layer(call, p->window.x.out_size, &pixels, &channels)) return;
     for (int32_t group = 0; group < p->groups; group++) convolve_group(call, pixels, channels, group);
 }
 
@@ -199,54 +222,4 @@ static void float_matmul(const ert_call *call) {
     }
 }
 
-/* For a few vectors. The constants are the weights as the model stores them, and the biases. */
-typedef struct {
-    int32_t per_row, depth, channels; /* per_row counts vectors */
-    float_range range;
-} gemv_params;
-
-/* Lane i of the result is the total of `sums[i]`. */
-ERT_INLINE floats totals_of(floats sums[LANES]) {
-    ERT_UNROLL
-    for (int32_t distance = 1; distance < LANES; distance *= 2) {
-        ints is_upper = (lane_numbers() & distance) != 0;
-        ERT_UNROLL
-        for (int i = 0; i < LANES; i += 2 * distance) {
-            floats a = sums[i], b = sums[i + distance];
-            sums[i] = choose_floats(is_upper, b, a) + partners(choose_floats(is_upper, a, b), distance);
-        }
-    }
-    return sums[0];
-}
-
-ERT_INLINE floats dot_products(const float *in, const float *weights, int32_t depth, int32_t count) {
-    floats sums[LANES] = {0};
-    const float *lines[LANES];
-    for (int i = 0; i < LANES; i++) lines[i] = weights + ert_min(i, count - 1) * depth;
-    ptrdiff_t k = 0;
-    for (; k + LANES <= depth; k += LANES) {
-        ERT_UNROLL
-        for (int i = 0; i < LANES; i++) sums[i] = madd(load(in + k), load(lines[i] + k), sums[i]);
-    }
-    if (k < depth) {
-        ERT_UNROLL
-        for (int i = 0; i < LANES; i++)
-            sums[i] = madd(load_part(in + k, depth - (int32_t)k), load_part(lines[i] + k, depth - (int32_t)k), sums[i]);
-    }
-    return totals_of(sums);
-}
-
-static void float_gemv(const ert_call *call) {
-    const gemv_params p = *(const gemv_params *)call->params;
-    const float *weights = call->constants[0], *bias = call->constants[1];
-    ert_range channels = ert_share(call, p.channels, PANEL);
-    for (int32_t vector = call->start * p.per_row; vector < call->stop * p.per_row; vector++) {
-        const float *in = cursor_at(&call->operands[0], vector, p.depth).at;
-        float *out = cursor_at(&call->operands[1], vector, p.channels).at;
-        for (int32_t c = channels.start; c < channels.stop; c += LANES) {
-            int32_t count = channels.stop - c;
-            floats sums = dot_products(in, weights + c * p.depth, p.depth, count) + load_some(bias + c, count);
-            store_some(out + c, clamp(sums, splat_bits(p.range.low), splat_bits(p.range.high)), count);
-        }
-    }
-}
+#endif

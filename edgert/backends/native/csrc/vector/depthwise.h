@@ -1,7 +1,7 @@
 /* float32 DEPTHWISE_CONV_2D with a multiplier of one, on weights as the model stores them.
  *
  * A tile is up to 8 pixels by one vector of channels where no window crosses a side, and else one pixel by up to 4
- * vectors. Both add a sum's taps in the same order, so tiles that overlap write the same values.
+ * vectors. Every kernel here adds a sum's taps column by column, so none changes a value by taking over a pixel.
  */
 #include "lines.h"
 #include "simd.h"
@@ -31,8 +31,8 @@ ERT_INLINE void depthwise_tile(const depthwise_row *r, int32_t x, ptrdiff_t chan
     floats sums[8];
     ERT_UNROLL
     for (int i = 0; i < size; i++) sums[i] = load_some(r->bias + channel + i * weight_step, lanes);
-    for (ptrdiff_t line = 0; line < r->line_count; line++)
-        for (ptrdiff_t tap = 0; tap < taps.stop - taps.start; tap++) {
+    for (ptrdiff_t tap = 0; tap < taps.stop - taps.start; tap++)
+        for (ptrdiff_t line = 0; line < r->line_count; line++) {
             const float *in = r->lines[line] + (offset + tap * tap_step);
             const float *weights = r->weights + (first + line * line_step + tap * channels);
             ERT_UNROLL
@@ -61,37 +61,50 @@ ERT_INLINE void depthwise_span(const depthwise_row *r, ert_range span, int size)
                            true, LANES);
 }
 
-/* The commonest window keeps its weights in registers, and takes two pixels at a time. */
-ERT_NOINLINE void depthwise_3x3(const depthwise_row *r, ert_range span) {
-    ptrdiff_t channels = r->channels, step = r->x.stride * channels;
+/* Adds one column of the input to `count` sums, each by the column of weights that `columns` gives. */
+ERT_INLINE void add_column(floats *sums, const int *columns, int count, const floats weights[9],
+                           const float *const lines[3], ptrdiff_t offset) {
+    ERT_UNROLL
+    for (int line = 0; line < 3; line++) {
+        floats values = load(lines[line] + offset);
+        for (int i = 0; i < count; i++) sums[i] = madd(values, weights[3 * line + columns[i]], sums[i]);
+    }
+}
+
+/* The commonest window keeps its weights in registers and loads each input once, for all the sums that are open. */
+ERT_INLINE void depthwise_3x3(const depthwise_row *r, ert_range span, int stride) {
+    static const int left[] = {0}, middle[] = {1, 0}, all[] = {2, 1, 0}, sides[] = {2, 0};
+    const float *const lines[3] = {r->lines[0], r->lines[1], r->lines[2]};
+    ptrdiff_t channels = r->channels;
     floats low = splat_bits(r->range.low), high = splat_bits(r->range.high);
     for (ptrdiff_t next = 0; next < channels; next += LANES) {
-        ptrdiff_t c = next < channels - LANES ? next : channels - LANES;
-        floats weights[9], bias = load(r->bias + c);
+        ptrdiff_t c = next < channels - LANES ? next : channels - LANES, at = ert_tap(&r->x, span.start, 0) * channels + c;
+        floats weights[9], bias = load(r->bias + c), sums[3] = {bias, bias, bias};
         for (int k = 0; k < 9; k++) weights[k] = load(r->weights + k * channels + c);
-        ptrdiff_t offset = ert_tap(&r->x, span.start, 0) * channels + c;
-        const float *lines[3] = {r->lines[0] + offset, r->lines[1] + offset, r->lines[2] + offset};
-        float *out = r->out + span.start * channels + c;
-        for (ptrdiff_t x = 0; x < span.stop - span.start; x += 2) {
-            floats sums[2] = {bias, bias};
-            ERT_UNROLL
-            for (int k = 0; k < 9; k++) {
-                const float *in = lines[k / 3] + x * step + k % 3 * channels;
-                for (int i = 0; i < 2; i++) sums[i] = madd(load(in + i * step), weights[k], sums[i]);
-            }
-            for (int i = 0; i < 2; i++) store(out + (x + i) * channels, clamp(sums[i], low, high));
+        add_column(sums, left, 1, weights, lines, at);
+        if (stride == 1) add_column(sums, middle, 2, weights, lines, at += channels);
+        float *out = r->out + c;
+        for (ptrdiff_t x = span.start; x < span.stop; x++) {
+            if (stride == 2) add_column(sums, middle, 1, weights, lines, at += channels);
+            add_column(sums, stride == 1 ? all : sides, 4 - stride, weights, lines, at += channels);
+            store(out + x * channels, clamp(sums[0], low, high));
+            sums[0] = sums[1];
+            sums[1] = sums[2];
+            sums[2] = bias;
         }
     }
 }
+
+ERT_NOINLINE void depthwise_3x3_stride_1(const depthwise_row *r, ert_range span) { depthwise_3x3(r, span, 1); }
+ERT_NOINLINE void depthwise_3x3_stride_2(const depthwise_row *r, ert_range span) { depthwise_3x3(r, span, 2); }
 
 static void depthwise_columns(const depthwise_row *r, ert_range columns, ert_range inner) {
     ert_range span = {ert_max(columns.start, inner.start), ert_min(columns.stop, inner.stop)};
     int32_t length = r->channels < LANES ? 0 : span.stop - span.start;
     if (length < 4) {
         span.start = span.stop = columns.stop;
-    } else if (r->line_count == 3 && r->x.kernel == 3 && r->x.dilation == 1) {
-        span.stop -= length % 2;
-        depthwise_3x3(r, span);
+    } else if (r->line_count == 3 && r->x.kernel == 3 && r->x.dilation == 1 && r->x.stride <= 2) {
+        (r->x.stride == 1 ? depthwise_3x3_stride_1 : depthwise_3x3_stride_2)(r, span);
     } else if (length >= 8) {
         depthwise_span(r, span, 8);
     } else {

@@ -1,4 +1,5 @@
 /* The vector operators with 32-bit NEON, which flushes denormals and so serves only `madd`, clamps and integers. */
+#include "../quantized.h"
 #include "../vectors.h"
 #include "../window.h"
 

@@ -1,4 +1,5 @@
 /* The vector operators for the compiler's baseline, which on aarch64 includes NEON. */
+#include "../quantized.h"
 #include "../vectors.h"
 #include "../window.h"
 

@@ -133,7 +133,9 @@ ERT_INLINE floats hyperbolic_tangent(floats x) {
     return less_one / (less_one + 2.0f);
 }
 
+ERT_INLINE floats with_sign_of(floats x, float size) { return (floats)(((ints)x & INT32_MIN) | (ints)splat(size)); }
+
 /* Rounds half away from zero once truncated. A whole half would round 0.49999997 up. */
-ERT_INLINE floats nudged(floats x) { return x + (floats)(((ints)x & INT32_MIN) | (ints)splat(0x1.fffffep-2f)); }
+ERT_INLINE floats nudged(floats x) { return x + with_sign_of(x, 0x1.fffffep-2f); }
 
 #endif

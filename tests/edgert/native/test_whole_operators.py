@@ -1,0 +1,94 @@
+"""Operators with state, several outputs or hybrid weights, against the numpy backend."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import edgert
+from edgert.planning import details
+from planner.summary import summarize
+from tests.edgert.native.harness import isas, make_node
+from tests.edgert.native.test_vectors import check_close, conv_node, fully_connected_node
+from tests.ops import layout_cases
+from tests.ops.weighted import between, pick
+from tests.support.compare import assert_agrees
+from tests.support.models import constant, random_array, random_inputs, single, tensor
+
+
+def compare_backends(model, monkeypatch, runs=3):
+    """Several runs of a model that falls wholly to the native backend."""
+    rng = np.random.default_rng(0)
+    reference = edgert.Runner(model, backend="numpy")
+    inputs = [random_inputs(rng, reference.inputs) for _ in range(runs)]
+    expected = [reference.run(*arrays) for arrays in inputs]
+    for isa in isas():
+        monkeypatch.setenv("EDGERT_ISA", isa)
+        assert {op["backend"] for op in summarize(details(edgert.plan(model)))["operators"]} <= {"native", "view"}
+        runner = edgert.Runner(model)
+        for arrays, wanted in zip(inputs, expected, strict=True):
+            for actual, output in zip(runner.run(*arrays), wanted, strict=True):
+                assert_agrees(actual, output, isa, tolerance=1e-5)
+
+
+def lstm_model(rng, type):
+    steps, batch, depth, cells = between(rng, 1, 6), pick(rng, 1, 3), between(rng, 1, 40), between(rng, 1, 35)
+    kind, shape = "LSTM", (batch, depth)
+    options = {"fused_activation_function": "TANH", "cell_clip": pick(rng, 0.0, 0.5, 10.0)}
+    if rng.random() < 0.7:
+        kind, options["time_major"] = "UNIDIRECTIONAL_SEQUENCE_LSTM", pick(rng, False, True)
+        shape = (steps, batch, depth) if options["time_major"] else (batch, steps, depth)
+
+    def values(shape, scale, **fields):
+        return (
+            tensor(shape, **fields) if type == "float32" else tensor(shape, type, scale, between(rng, -9, 9), **fields)
+        )
+
+    def matrix(width):
+        data = random_array(rng, (cells, width), type)
+        return constant(data / np.float32(4)) if type == "float32" else constant(data, type, rng.uniform(1e-3, 1e-2))
+
+    def bias():
+        return constant(
+            random_array(rng, cells, type) if type == "float32" else rng.integers(-9999, 9999, cells).tolist()
+        )
+
+    coupled = rng.random() < 0.3
+
+    def gates(make, *arguments):
+        return [None if coupled and gate == 0 else make(*arguments) for gate in range(4)]
+
+    state = values((batch, cells), 1 / 128, variable=True)
+    cell, output, intermediates = replace(state), replace(state, shape=(), variable=False), []
+    if type == "int8":
+        cell = tensor((batch, cells), "int16", 2.0 ** between(rng, -15, -9), variable=True)
+        intermediates = [*(tensor((0,), "int16", 2**-12) for _ in range(4)), replace(output, shape=(0,))]
+    inputs = [values(shape, 0.03), *gates(matrix, depth), *gates(matrix, cells), *[None] * 3, *gates(bias), None, None]
+    return single(kind, [*inputs, state, cell, *[None] * 4], output, intermediates=intermediates, **options)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("type", ["float32", "int8"])
+def test_lstm(type, seed, monkeypatch):
+    compare_backends(lstm_model(np.random.default_rng(seed), type), monkeypatch)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("case", [layout_cases.unpack_case, layout_cases.split_case])
+def test_several_outputs(case, seed, monkeypatch):
+    compare_backends(case(seed), monkeypatch, runs=1)
+
+
+@pytest.mark.parametrize("rounding", ["tflite", "litert"])
+@pytest.mark.parametrize("make", [conv_node, fully_connected_node])
+def test_hybrid_layers(make, rounding):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        node = make(rng)
+        source, shape = node.input(0), node.input(1).shape
+        if shape[-1] != source.shape[1 if "input_layout" in node.options else -1]:
+            continue  # it has groups
+        weights = constant(random_array(rng, shape, "int8"), "int8", rng.uniform(0.001, 0.01, pick(rng, 1, shape[0])))
+        options = {**node.options, "asymmetric_quantize_inputs": pick(rng, False, True)}
+        hybrid = make_node(node.kind, [source, weights, *node.inputs[2:]], node.output, **options)
+        check_close(rng, hybrid, pick(rng, 1, 1, 1, 0), rounding)
