@@ -59,6 +59,16 @@ def at_least(lowest: int) -> Callable[[str], int]:
     return parse
 
 
+def real_number(text: str) -> float:
+    """An argparse type for a number that float32 holds with room to spare."""
+    try:
+        if abs(float(text)) < 1e30:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{quoted(text)} is not a number")
+
+
 def require_other_file(targets: Sequence[str], sources: Sequence[str]) -> None:
     """Refuses to write over a file that the command reads, or to write one file twice."""
     taken = set(map(os.path.realpath, sources))

@@ -8,57 +8,36 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import edgert
-from edgert.cli.options import add_plan_options, at_least, plan_keywords, require_other_file
+from edgert.cli.files import add_preprocessing, embedded_metadata, settings_of, targets_of
+from edgert.cli.options import add_plan_options, at_least, plan_keywords, real_number, require_other_file
 from edgert.cli.output import BAD_INPUT, YES, note, print_json, say
 from edgert.cli.progress import progress
 from edgert.cli.run_text import print_result
 from edgert.media.archives import is_plain_name, write_npy, write_npz
 from edgert.media.inputs import group_files, load_inputs
 from edgert.media.results import Reading, describe_outputs, find_boxes, make_reading
-from edgert.media.target import Prepared, Settings, Target, find_targets
+from edgert.media.target import Prepared, Settings, Target
 from edgert.planning import details
-from planner.errors import InputError, ModelError
+from planner.errors import InputError
 from planner.graph import Array
-from planner.plan import Plan
-from planner.text import quoted
-from planner.tflite.metadata import TensorMetadata, read_metadata
+from planner.tflite.metadata import TensorMetadata
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("inputs", nargs="*", metavar="INPUT", help="pictures, WAV, .npy or .npz files, or a folder")
-    group = parser.add_argument_group("preprocessing")
-    group.add_argument("--mean", type=_numbers, metavar="M[,M,M]", help="pixels, 0 to 255, become (pixel - M) / S")
-    group.add_argument("--std", type=_numbers, metavar="S[,S,S]", help="one value, or one for each channel")
-    group.add_argument(
-        "--signed-pixels", action="store_true", help="the picture's bytes are int8, as in TFLite Micro's test data"
-    )
-    group.add_argument("--sample-rate", type=at_least(1), metavar="HZ", help="the rate of the waveform the model takes")
-    group.add_argument("--quantize", action="store_true", help="quantize float arrays for a quantized input")
+    add_preprocessing(parser)
     group = parser.add_argument_group("results")
     group.add_argument("--labels", metavar="FILE", help="one label a line (default: those in the model)")
     group.add_argument("--top", type=at_least(1), default=5, metavar="N", help="how many labels to show (default: 5)")
     group.add_argument(
-        "--threshold", type=_number, default=0.5, metavar="SCORE", help="the least score of a box (default: 0.5)"
+        "--threshold", type=real_number, default=0.5, metavar="SCORE", help="the least score of a box (default: 0.5)"
     )
     group.add_argument("-o", "--output", metavar="FILE.npz", help="save the outputs as the model gives them")
     group.add_argument("--dump", metavar="FILE.npz", help="save every layer of one run, by operator id")
     parser.add_argument("--plan", metavar="FILE", help="run a plan that `edgert plan -o` saved")
     parser.add_argument("--max-iterations", type=at_least(0), metavar="N", help="stop a WHILE that goes past this")
     add_plan_options(parser)
-
-
-def _number(text: str) -> float:
-    try:
-        if abs(float(text)) < 1e30:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{quoted(text)} is not a number")
-
-
-def _numbers(text: str) -> tuple[float, ...]:
-    return tuple(map(_number, text.strip("[]()").split(",")))
 
 
 class _Job(NamedTuple):
@@ -69,8 +48,6 @@ class _Job(NamedTuple):
 
 
 def main(args: argparse.Namespace) -> int:
-    if any(abs(value) < 1e-30 for value in args.std or ()):
-        raise InputError("--std cannot be 0, since pixels are divided by it")
     written = [path for path in (args.output, args.dump) if path is not None]
     require_other_file(written, [args.model, *args.inputs, *filter(None, (args.labels, args.plan))])
     with edgert.Runner(args.model, plan=args.plan, max_iterations=args.max_iterations, **plan_keywords(args)) as runner:
@@ -98,24 +75,10 @@ def _wants_npy(args: argparse.Namespace) -> bool:
 def _prepare(runner: edgert.Runner, args: argparse.Namespace) -> _Job:
     plan = details(runner.plan)
     entry, graph = plan.entry, plan.model.graphs[plan.entry.graph]
-    embedded = _embedded(plan)
-    targets = find_targets(plan.model, entry, runner.inputs, embedded)
+    embedded = embedded_metadata(plan)
     said = [embedded.get(index, TensorMetadata()) for index in entry.outputs]
     reading = make_reading(graph, entry.outputs, runner.outputs, said, args.labels)
-    settings = Settings(args.mean or (), args.std or (), args.signed_pixels, args.sample_rate or 0, args.quantize)
-    return _Job(runner, targets, reading, settings)
-
-
-def _embedded(plan: Plan) -> dict[int, TensorMetadata]:
-    """By tensor. Metadata describes the first subgraph alone."""
-    graph = plan.model.graphs[0]
-    try:
-        metadata = read_metadata(plan.model)
-    except ModelError as error:
-        warnings.warn(str(error), stacklevel=1)
-        return {}
-    pairs = zip(graph.inputs + graph.outputs, metadata.inputs + metadata.outputs, strict=True)
-    return dict(pairs) if plan.entry.graph == 0 else {}
+    return _Job(runner, targets_of(runner), reading, settings_of(args))
 
 
 def _run_all(job: _Job, runs: Sequence[Sequence[str]], args: argparse.Namespace) -> list[dict[str, Any]]:
