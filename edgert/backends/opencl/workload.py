@@ -36,7 +36,15 @@ class OpenCLTask:
     def __init__(self, operators: Sequence[Lowered], device: Device, frame: Frame) -> None:
         self._operators = operators  # a kernel object does not keep its arguments alive
         self._arena: Arena = frame.memories[MEMORY]
-        self._steps = [[_command(each, device, self._arena, frame) for each in op.commands] for op in operators]
+        self._steps: list[list[Command]] = []
+        for op in operators:
+            step = []
+            for command in op.commands:
+                if isinstance(command, Launch):
+                    step.append(_launch(command, self._arena.buffer, device))
+                else:
+                    step.append(_transfer(command, self._arena.buffer, frame, is_last=op is operators[-1]))
+            self._steps.append(step)
 
     def run(self, first: int, stop: int) -> None:
         with driver_errors("run the model"):
@@ -65,20 +73,19 @@ class OpenCLTask:
             queue.finish()
 
 
-def _command(command: Launch | Transfer, device: Device, arena: Arena, frame: Frame) -> Command:
-    if isinstance(command, Transfer):
-        return _transfer(command, arena.buffer, frame)
-    kernel = cl.Kernel(device.program(command.floats), command.kernel)
-    buffers = [arena.buffer if buffer is None else buffer for buffer in (None, *command.buffers)]
+def _launch(launch: Launch, arena: cl.Buffer, device: Device) -> Command:
+    kernel = cl.Kernel(device.program(launch.floats), launch.kernel)
+    buffers = [arena if buffer is None else buffer for buffer in (None, *launch.buffers)]
     for position, buffer in enumerate(buffers):
         kernel.set_arg(position, buffer)
-    kernel.set_arg(len(buffers), np.array(command.fields, np.int32).tobytes())
-    items, group = (align(command.items, device.group),), (device.group,)
+    kernel.set_arg(len(buffers), np.array(launch.fields, np.int32).tobytes())
+    items, group = (align(launch.items, device.group),), (device.group,)
     enqueue = cl.enqueue_nd_range_kernel
     return lambda queue: enqueue(queue, kernel, items, group)
 
 
-def _transfer(transfer: Transfer, buffer: cl.Buffer, frame: Frame) -> Command:
+def _transfer(transfer: Transfer, buffer: cl.Buffer, frame: Frame, *, is_last: bool) -> Command:
+    """A download that ends the segment is also its wait, which returns sooner than waiting on the queue."""
     uploads, base, host_offset, device_offset, size = transfer
     bases = frame.bases
 
@@ -86,6 +93,6 @@ def _transfer(transfer: Transfer, buffer: cl.Buffer, frame: Frame) -> Command:
         host: Array = np.ndarray((size,), np.uint8, bases[base], host_offset)
         if uploads:
             return cl.enqueue_copy(queue, buffer, host, dst_offset=device_offset, is_blocking=False)
-        return cl.enqueue_copy(queue, host, buffer, src_offset=device_offset, is_blocking=False)
+        return cl.enqueue_copy(queue, host, buffer, src_offset=device_offset, is_blocking=is_last)
 
     return enqueue

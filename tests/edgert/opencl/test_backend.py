@@ -114,11 +114,11 @@ def test_runners_share_uploads_and_programs_and_the_host_keeps_no_form(model, mo
 
 def test_a_run_keeps_no_hold_on_the_callers_arrays(model):
     runner = on_device(model)
-    (source,) = inputs_of(runner)
-    source.flags.writeable = False
-    references = [weakref.ref(array) for array in (source, *runner.run(source))]
-    del source
-    assert [reference() for reference in references] == [None, None]
+    inputs = inputs_of(runner)
+    inputs[0].flags.writeable = False
+    references = [weakref.ref(array) for array in (*inputs, *runner.run(*inputs))]
+    del inputs
+    assert [reference() for reference in references] == [None] * 3
 
 
 def test_event_times_lie_in_order_within_the_run(model):
@@ -177,6 +177,6 @@ runner = edgert.Runner(path, backend='opencl')
 if os.fork():
     os.wait()
 else:
-    runner.run(numpy.zeros(runner.inputs[0].shape, 'int8'))
+    runner.run(*(numpy.zeros(spec.shape, spec.dtype) for spec in runner.inputs))
 """
     assert "DeviceError: OpenCL does not survive fork" in in_new_process(model, tmp_path, program).stderr

@@ -84,7 +84,8 @@ static Total term(Value exponential) { return ((ulong)exponential + (1 << 11)) >
 static Stored probability(Value exponential, Total total, Softmax p) {
     int leading = (int)clz(total), x = (int)((total << leading) >> 33);
     int estimate = 1515870810 + high_multiply(x, -1010580540);
-    for (int step = 0; step < 3; step++) estimate += 4 * high_multiply(estimate, (1 << 29) - high_multiply(x, estimate));
+    for (int step = 0; step < 3; step++)
+        estimate += 4 * high_multiply(estimate, (1 << 29) - high_multiply(x, estimate));
     /* From a shift of 32 on, where the reference is undefined, all results are zero. */
     Multiplier inverse = {add_sat(estimate, estimate), leading - 67};
     int steps = inverse.shift < -31 ? 0 : scale(exponential, inverse);

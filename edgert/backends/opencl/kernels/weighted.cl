@@ -99,14 +99,15 @@ static int scale_once(int value, ulong mantissa, int exponent) {
 static Stored requantize(Value sum, Channel channel, const Layer *p) {
     Multiplier by = {channel.y, channel.z};
     sum = wrapping_add(sum, channel.x);
-    if (p->rounds_once) return finish(scale_once(sum, upsample(as_uint(channel.y), as_uint(channel.w)), channel.z), p->range);
-    return finish(scale(sum, by), p->range);
+    ulong mantissa = upsample(as_uint(channel.y), as_uint(channel.w));
+    return finish(p->rounds_once ? scale_once(sum, mantissa, channel.z) : scale(sum, by), p->range);
 }
 
 #endif
 
 /* Writes the first `count` channels of a quad. The residual may lie where the output does. */
-static void store_quad(global Stored *arena, int at, int count, Value4 sums, global const Channel *table, const Layer *p) {
+static void store_quad(global Stored *arena, int at, int count, Value4 sums, global const Channel *table,
+                       const Layer *p) {
     Value each[4] = {sums.x, sums.y, sums.z, sums.w};
     Stored results[4];
     int step = p->output.channel, flip = p->range.flip;
@@ -124,7 +125,8 @@ static void store_quad(global Stored *arena, int at, int count, Value4 sums, glo
 }
 
 /* One lane's share of a quad's sums. `weights` starts at the quad's first Block. */
-static Value4 dense_sums(global const Stored *input, global const Block *weights, int3 pixel, int lane, const Layer *p) {
+static Value4 dense_sums(global const Stored *input, global const Block *weights, int3 pixel, int lane,
+                         const Layer *p) {
     int words = (p->depth + 3) / 4;
     Value4 sums = 0;
     for (int down = 0; down < p->y.taps; down++) {
