@@ -41,7 +41,7 @@ def peer_call(package: str, model: str, kernels: str, threads: int, inputs: list
 
 def time_calls(call: Callable[[], object], seconds: float) -> list[float]:
     """The seconds that each call took, of as many as fit and at least one."""
-    times = []
+    times: list[float] = []
     stop = perf_counter()
     deadline = stop + seconds
     while not times or stop < deadline:

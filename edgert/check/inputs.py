@@ -25,6 +25,16 @@ class Domain(NamedTuple):
     high: float | Array
 
 
+_COUNTS = Domain(1, 3)
+
+
+class Sample(NamedTuple):
+    """The inputs of one run."""
+
+    name: str
+    inputs: Sequence[Array]
+
+
 class InputMaker:
     """Makes the inputs of one run at a time."""
 
@@ -41,6 +51,7 @@ class InputMaker:
     def random(self) -> list[Array]:
         arrays = []
         for dtype, shape, (low, high) in zip(self._dtypes, self._shapes, self._domains, strict=True):
+            values: Array
             if dtype.kind in "fc":
                 values = self._rng.uniform(low, high, shape)
             else:
@@ -48,9 +59,11 @@ class InputMaker:
             arrays.append(np.asarray(values).astype(dtype))
         return arrays
 
-    def extremes(self) -> list[list[Array]]:
-        """Three runs: every value at its lowest, at its highest, and at either by chance."""
-        return [self._ends(share) for share in (0.0, 1.0, 0.5)]
+    def samples(self, runs: int) -> list[Sample]:
+        """That many random runs, then three with every value at its lowest, its highest, and either by chance."""
+        ends = {"the lowest input": 0.0, "the highest input": 1.0, "mixed extremes": 0.5}
+        chance = [Sample(f"random input {number + 1}", self.random()) for number in range(runs)]
+        return chance + [Sample(name, self._ends(share)) for name, share in ends.items()]
 
     def _ends(self, share_high: float) -> list[Array]:
         return [
@@ -62,7 +75,10 @@ class InputMaker:
 def _domain(graph: Graph, index: int) -> Domain:
     tensor = graph.tensors[index]
     limits = (_operand_domain(node, position, tensor) for node, position in _readers(graph, index))
-    return next((found for found in limits if found is not None), None) or _type_domain(tensor)
+    found = next((each for each in limits if each is not None), None)
+    casts = (graph.tensors[i] for op in graph.operators if op.kind == "CAST" and index in op.inputs for i in op.outputs)
+    counted = tensor.dtype.kind == "f" and any(cast.type in ("int32", "int64") for cast in casts)
+    return found or (_COUNTS if counted and tensor.size <= _PARAMETER_SIZE else _type_domain(tensor))
 
 
 def _readers(graph: Graph, index: int) -> Iterator[tuple[Node, int]]:
@@ -117,4 +133,4 @@ def _type_domain(tensor: Tensor) -> Domain:
         return Domain(np.iinfo(dtype).min, np.iinfo(dtype).max)
     if tensor.scale:
         return Domain(max(np.iinfo(dtype).min, -(2**17)), 2**17)
-    return Domain(1, 3) if tensor.size <= _PARAMETER_SIZE else Domain(0, 100)
+    return _COUNTS if tensor.size <= _PARAMETER_SIZE else Domain(0, 100)

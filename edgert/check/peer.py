@@ -5,11 +5,19 @@ from __future__ import annotations
 import pickle
 import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Generator, Sequence
+from itertools import count
+from typing import Any
+from weakref import finalize
 
 from edgert.check import worker
 from planner.errors import InputError, UnsupportedError
 from planner.graph import Array
+
+Run = Callable[[Sequence[Array]], Sequence[Array]]  # a loaded model, which keeps its state from call to call
+
+NAMES = {"tflite": "tflite-runtime", "litert": "LiteRT"}
 
 
 class PeerRefusal(UnsupportedError):
@@ -17,11 +25,17 @@ class PeerRefusal(UnsupportedError):
 
 
 class Peer:
-    """tflite-runtime (`rounding` "tflite") or LiteRT ("litert"), as installed for `python`."""
+    """tflite-runtime (`rounding` "tflite") or LiteRT ("litert"), as installed for `python`.
 
-    def __init__(self, rounding: str, python: str = sys.executable) -> None:
+    A request that takes more than `timeout` seconds ends the process.
+    """
+
+    def __init__(self, rounding: str, python: str = sys.executable, timeout: float | None = None) -> None:
         self.rounding = rounding
         self.python = python
+        self.timeout = timeout
+        self._keys = count()
+        self._unused: list[int] = []
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> subprocess.Popen[bytes]:
@@ -41,16 +55,45 @@ class Peer:
 
     def run(self, model: bytes, runs: Sequence[Sequence[Array]], kernels: str = "BUILTIN_REF") -> list[list[Array]]:
         """The outputs of each run, all made on one interpreter; `kernels` names an OpResolverType."""
+        return self._ask({"model": model, "kernels": kernels}, runs)
+
+    def open(self, model: bytes, kernels: str = "BUILTIN_REF") -> Run:
+        """An interpreter that lives in the peer's process for as long as the result is held."""
+        key = next(self._keys)
+        self._ask({"model": model, "kernels": kernels, "key": key}, [])
+
+        def run(inputs: Sequence[Array]) -> list[Array]:
+            return self._ask({"key": key}, [inputs])[0]
+
+        finalize(run, self._unused.append, key)
+        return run
+
+    def _ask(self, request: dict[str, Any], runs: Sequence[Sequence[Array]]) -> list[list[Array]]:
         process = self.start()
         assert process.stdin and process.stdout
-        request = {"model": model, "kernels": kernels, "runs": [[worker.pack(a) for a in run] for run in runs]}
+        request["runs"] = [[worker.pack(array) for array in run] for run in runs]
+        request["forget"] = [self._unused.pop() for _ in range(len(self._unused))]
+        late = threading.Event()
+
+        def stop() -> None:
+            late.set()
+            process.kill()
+
+        timer = threading.Timer(self.timeout or 0, stop)
         try:
+            if self.timeout is not None:
+                timer.start()
             pickle.dump(request, process.stdin, protocol=4)
             process.stdin.flush()
             reply = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             self.close()
-            reply = "it crashed"
+            reply = f"it gave no answer within {self.timeout:g} s" if late.is_set() else "it crashed"
+        except BaseException:
+            self.close()  # or the next request would get this one's reply
+            raise
+        finally:
+            timer.cancel()
         if isinstance(reply, str):
             raise PeerRefusal(f"{worker.PACKAGES[self.rounding]} cannot run this model: {reply}")
         return [[worker.unpack(packed) for packed in outputs] for outputs in reply]
@@ -60,3 +103,17 @@ class Peer:
         if process is not None:
             process.kill()
             process.communicate()
+
+
+def installed_peers(python: str | None, rounding: str | None, timeout: float | None) -> Generator[Peer, None, None]:
+    """Each peer that `python` has, or the one for `rounding`. A peer is closed when the next is asked for."""
+    for each in [rounding] if rounding else NAMES:
+        peer = Peer(each, python or sys.executable, timeout)
+        try:
+            peer.start()
+        except InputError:
+            continue
+        try:
+            yield peer
+        finally:
+            peer.close()

@@ -23,21 +23,32 @@ def unpack(packed: tuple[str, tuple[int, ...], bytes]) -> Any:
     return np.frombuffer(content, dtype).reshape(shape)
 
 
-def _serve(module: Any, request: dict[str, Any]) -> list[list[Any]]:
-    resolver = getattr(module.OpResolverType, request["kernels"])
-    interpreter = module.Interpreter(model_content=request["model"], experimental_op_resolver_type=resolver)
-    interpreter.allocate_tensors()
-    results = []
-    for packed in request["runs"]:
-        for detail, array in zip(interpreter.get_input_details(), map(unpack, packed), strict=True):
-            if tuple(detail["shape"]) != array.shape:
-                interpreter.resize_tensor_input(detail["index"], array.shape)
+def _serve(module: Any, kept: dict[int, Any], request: dict[str, Any]) -> list[list[Any]]:
+    """A request brings a model, or the `key` under which an earlier one had its interpreter kept."""
+    for key in request.get("forget", ()):
+        kept.pop(key, None)
+    if "model" in request:
+        resolver = getattr(module.OpResolverType, request["kernels"])
+        interpreter = module.Interpreter(model_content=request["model"], experimental_op_resolver_type=resolver)
         interpreter.allocate_tensors()
-        for detail, array in zip(interpreter.get_input_details(), map(unpack, packed), strict=True):
-            interpreter.set_tensor(detail["index"], array)
-        interpreter.invoke()
-        results.append([pack(_output(interpreter, detail)) for detail in interpreter.get_output_details()])
-    return results
+        if "key" in request:
+            kept[request["key"]] = interpreter
+    elif request["key"] in kept:
+        interpreter = kept[request["key"]]
+    else:
+        raise RuntimeError("it was stopped during an earlier run")
+    return [_run(interpreter, list(map(unpack, packed))) for packed in request["runs"]]
+
+
+def _run(interpreter: Any, arrays: list[Any]) -> list[Any]:
+    for detail, array in zip(interpreter.get_input_details(), arrays, strict=True):
+        if tuple(detail["shape"]) != array.shape:
+            interpreter.resize_tensor_input(detail["index"], array.shape)
+    interpreter.allocate_tensors()
+    for detail, array in zip(interpreter.get_input_details(), arrays, strict=True):
+        interpreter.set_tensor(detail["index"], array)
+    interpreter.invoke()
+    return [pack(_output(interpreter, detail)) for detail in interpreter.get_output_details()]
 
 
 def _output(interpreter: Any, detail: dict[str, Any]) -> Any:
@@ -51,6 +62,7 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # the peers print to standard output
     module = import_module(f"{PACKAGES[sys.argv[1]]}.interpreter")
+    kept: dict[int, Any] = {}
     reply: Any = "ready"
     while True:
         pickle.dump(reply, replies, protocol=4)
@@ -60,7 +72,7 @@ def main() -> None:
         except EOFError:
             return
         try:
-            reply = _serve(module, request)
+            reply = _serve(module, kept, request)
         except (ValueError, RuntimeError) as error:
             reply = str(error)
 

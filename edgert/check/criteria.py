@@ -1,0 +1,139 @@
+"""What "the same answer" means for each tensor of a model, and how far two arrays are from it."""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from planner.graph import Array, Model, Node, Tensor, describe
+from planner.lower.support import CALLS
+
+TOLERANCE = 1e-4  # of the tensor's largest magnitude
+
+# Operators that convert or move floats, and so leave no room for rounding in another order.
+_WITHOUT_ARITHMETIC = frozenset(
+    (
+        *("QUANTIZE", "DEQUANTIZE", "CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "PAD", "PADV2"),
+        *("CONCATENATION", "PACK", "UNPACK", "SPLIT", "SPLIT_V", "SLICE", "STRIDED_SLICE", "GATHER", "SHAPE"),
+    )
+)
+
+
+class Rule(IntEnum):
+    EQUAL = 0
+    CLOSE = 1  # integers equal, and floats within the tolerance
+    LOOSE = 2  # close, or no further off than the peer's optimised kernels
+
+
+class Distance(NamedTuple):
+    """How one array differs from its reference. Errors are in stored steps for integers."""
+
+    largest: float = 0.0  # infinite where a type, a shape or a NaN does not match
+    differing: int = 0
+    size: int = 0
+    close: bool = True
+    detail: str = ""  # the worst element
+
+
+def distance(actual: Array, expected: Array) -> Distance:
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        found, wanted = describe(actual.dtype, actual.shape), describe(expected.dtype, expected.shape)
+        return Distance(math.inf, expected.size, expected.size, False, f"{found} in place of {wanted}")
+    unequal = np.asarray(actual != expected)
+    if not unequal.any():
+        return Distance(size=expected.size)
+    allowed = 0.0
+    if expected.dtype.kind in "fc":
+        unequal &= ~(np.isnan(actual) & np.isnan(expected))
+        allowed = TOLERANCE * float(np.abs(expected).max(initial=0, where=np.isfinite(expected)))
+        with np.errstate(all="ignore"):
+            errors = np.nan_to_num(np.where(unequal, np.abs(actual - expected), 0), nan=np.inf, posinf=np.inf)
+    else:
+        # float64 cannot tell neighbouring 64-bit integers apart.
+        errors = np.maximum(np.abs(actual.astype(np.float64) - expected), unequal)
+    worst = np.unravel_index(np.argmax(errors), errors.shape)
+    largest = float(errors[worst])
+    detail = f"{actual[worst]} in place of {expected[worst]} at {[int(at) for at in worst]}"
+    return Distance(largest, int(np.count_nonzero(unequal)), expected.size, largest <= allowed, detail)
+
+
+def _is_float(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.type.startswith(("float", "complex"))
+
+
+def _is_hybrid(node: Node) -> bool:
+    """Float activations against quantized weights."""
+    if not node.outputs or not (_is_float(node.optional(0)) or _is_float(node.optional(2))):
+        return False
+    return any(tensor and tensor.type in ("int4", "int8", "uint8") and tensor.scale for tensor in node.inputs[1:])
+
+
+def own_rule(model: Model, node: Node) -> Rule:
+    """For an operator that is given the reference's inputs."""
+    inner = (graph.node(op) for graph in model.graphs[1:] for op in graph.operators) if node.kind in CALLS else ()
+    if _is_hybrid(node) or any(map(_is_hybrid, inner)):
+        return Rule.LOOSE
+    has_floats = any(map(_is_float, (*node.inputs, *node.outputs)))
+    return Rule.CLOSE if has_floats and node.kind not in _WITHOUT_ARITHMETIC else Rule.EQUAL
+
+
+def end_to_end_rules(model: Model) -> dict[int, Rule]:
+    """For each tensor of the first subgraph when only the model's inputs are the reference's.
+
+    A float that is off in its last bit can round to another integer, after which nothing need be close.
+    """
+    graph = model.graphs[0]
+    rules = dict.fromkeys(range(-1, len(graph.tensors)), Rule.EQUAL)
+    stored = Rule.EQUAL  # of whatever earlier runs left in resource variables
+    for _ in range(len(Rule)):
+        for op in graph.operators:
+            node = graph.node(op)
+            given = max((rules[index] for index in op.inputs), default=Rule.EQUAL)
+            if op.kind == "ASSIGN_VARIABLE":
+                stored = max(stored, given)
+            elif op.kind == "READ_VARIABLE":
+                rules.update(dict.fromkeys(op.outputs, stored))
+            else:
+                for index, tensor in zip(op.outputs, node.outputs, strict=True):
+                    rounds = given == Rule.CLOSE and not _is_float(tensor) and op.kind != "SHAPE"
+                    rules[index] = Rule.LOOSE if rounds else max(given, own_rule(model, node))
+    return rules
+
+
+class Tally:
+    """The verdict on one layer or output over all runs."""
+
+    def __init__(self, id: str, kind: str, rule: Rule) -> None:
+        self.id, self.kind, self.rule = id, kind, rule
+        self.runs = 0  # in which it was compared
+        self.worst = Distance()
+        self.peer_error = 0.0  # the largest of the peer's optimised kernels, where that was needed
+        self._beyond: list[tuple[int, Distance]] = []  # the runs that were not equal or close, as the rule asks
+
+    def accepts(self, found: Distance) -> bool:
+        return found.close and (self.rule != Rule.EQUAL or not found.differing)
+
+    def add(self, run: int, distances: list[Distance]) -> None:
+        """One distance for each of its tensors."""
+        self.runs += 1
+        self.worst = max([self.worst, *distances])
+        self._beyond += [(run, found) for found in distances if not self.accepts(found)]
+
+    @property
+    def failure(self) -> tuple[int, Distance] | None:
+        """The first run that breaks the rule."""
+        allowed = self.peer_error if self.rule == Rule.LOOSE and math.isfinite(self.peer_error) else 0.0
+        return next(((run, found) for run, found in self._beyond if found.largest > allowed), None)
+
+    @property
+    def verdict(self) -> str:
+        if not self.runs:
+            return "not compared"
+        if self.failure:
+            return "differs"
+        if self._beyond:
+            return "as close as the peer"
+        return "close" if self.worst.differing else "equal"

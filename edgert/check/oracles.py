@@ -1,0 +1,93 @@
+"""The sources of expected values: a peer's kernels, or the TOSA reference model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from edgert.check.copies import results_of, with_entry_first, with_outputs
+from edgert.check.peer import Peer, PeerRefusal, Run
+from edgert.executor import Observer
+from edgert.runner import Runner
+from edgert.workspace import session_of
+from planner.graph import Array, Graph, Model
+from planner.ops.detection import POSTPROCESS
+
+Values = dict[int, Array]  # by tensor of the entry point
+Load = Callable[[bytes], Run]
+
+
+class Oracle(NamedTuple):
+    """Good for one series of runs, since it keeps the model's state."""
+
+    values: Callable[[Sequence[Array]], Values]  # runs once
+    optimised: Load | None = None  # the kernels whose error the loosest rule allows
+    operators: Collection[str] | None = None  # the ids that it answers for, if not all
+
+
+def peer_oracle(peer: Peer, model: Model, signature: str | None = None) -> Oracle:
+    require_safe(model)
+    return Oracle(every_layer(peer.open, model, signature), partial(peer.open, kernels="AUTO"))
+
+
+def require_safe(model: Model) -> None:
+    """Refuses what makes the peers write past a buffer, after which they may crash or answer anything."""
+    for graph in model.graphs:
+        for op in graph.operators:
+            state = graph.node(op).optional(4) if op.kind == "SVDF" else None
+            if state and state.type == "int8":
+                raise PeerRefusal(f"{op} has an 8-bit state, which only TFLite Micro runs; the peers take it for int16")
+
+
+def every_layer(load: Load, model: Model, signature: str | None = None) -> Callable[[Sequence[Array]], Values]:
+    """Another runtime's layers, from a copy of the model that has them all as outputs."""
+    model = with_entry_first(model, signature)
+    graph = model.graphs[0]
+    made = [index for op in graph.operators for index in results_of(graph, op)]
+    indices = list(dict.fromkeys([*made, *graph.outputs]))
+    run = load(with_outputs(model, indices))
+
+    def values(inputs: Sequence[Array]) -> Values:
+        found = dict(zip(indices, run(inputs), strict=True)) | dict(zip(graph.inputs, inputs, strict=True))
+        return without_unwritten(graph, found)
+
+    return values
+
+
+def without_unwritten(graph: Graph, values: Values) -> Values:
+    """Fast post-processing in the peers leaves the slots past the last detection unwritten. Ours hold zeros."""
+    for op in graph.operators:
+        if op.kind == POSTPROCESS and not op.options.get("use_regular_nms") and op.outputs[3] in values:
+            written = int(values[op.outputs[3]].item()) * int(op.options["max_classes_per_detection"])
+            for index in set(op.outputs[:3]) & set(values):
+                values[index] = values[index].copy()
+                values[index][:, written:] = 0
+    return values
+
+
+def observe(runner: Runner, inputs: Sequence[Array], observer: Observer) -> tuple[Array, ...]:
+    """One run with every operator of the file kept apart."""
+    session = session_of(runner)
+    signature = session.engine.variant.signature
+    return session.execute(signature, session.arrays(signature, inputs, {}), observer=observer)
+
+
+def tosa_oracle(source: Any, **keywords: Any) -> Oracle:
+    """`keywords` are Runner's. What TOSA does not take runs on numpy, and is not answered for."""
+    kept = {name: keywords[name] for name in ("rounding", "signature", "shapes", "max_iterations") if name in keywords}
+    runner = Runner(source, backend=["tosa", "numpy"], **kept)
+    session = session_of(runner)
+    plan = session.binding(session.engine.variant._replace(layers=True)).plan
+    chosen = zip(plan.main.graph.operators, plan.main.choices, strict=True)
+    graph = with_entry_first(plan.model, plan.options.signature).graphs[0]
+    own = {op.id: results_of(graph, op) for op in graph.operators}
+
+    def values(inputs: Sequence[Array]) -> Values:
+        found = dict(zip(graph.inputs, inputs, strict=True))
+        outputs = observe(
+            runner, inputs, lambda op, arrays: found.update(zip(own.get(op.id, ()), arrays, strict=False))
+        )
+        return found | dict(zip(graph.outputs, outputs, strict=True))
+
+    return Oracle(values, None, {op.id for op, choice in chosen if choice.backend == "tosa"})
