@@ -1,0 +1,270 @@
+"""Programs written against `Interpreter`, which note what they see. Runs as a script, in a Python without edgert."""
+
+import importlib
+import os
+import pickle
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+SCENARIOS = {}
+
+
+def plain(value):
+    """Values and their types, in a form that any numpy version can unpickle."""
+    if isinstance(value, np.ndarray | np.generic):
+        return ("array", isinstance(value, np.ndarray), value.dtype.str, value.shape, value.tobytes())
+    if isinstance(value, dict):
+        # Only LiteRT has block_size.
+        return ("dict", [(key, plain(item)) for key, item in value.items() if key != "block_size"])
+    if isinstance(value, list | tuple):
+        return (type(value).__name__, [plain(item) for item in value])
+    return ("class", value.__name__) if isinstance(value, type) else (type(value).__name__, value)
+
+
+class Program:
+    def __init__(self, module, models):
+        self.module, self.models, self.notes = module, models, []
+        self.rng = np.random.default_rng(0)
+
+    def open(self, name, allocate=True, **keywords):
+        reference = self.module.OpResolverType.BUILTIN_REF
+        made = self.module.Interpreter(self.models[name], experimental_op_resolver_type=reference, **keywords)
+        if allocate:
+            made.allocate_tensors()
+        return made
+
+    def see(self, label, function, *arguments, **keywords):
+        try:
+            seen = plain(function(*arguments, **keywords))
+        except Exception as error:
+            seen = ("raises", type(error).__name__)
+        self.notes.append((label, seen))
+
+    def value(self, detail):
+        """Small whole numbers, so that float results are exact."""
+        return np.asarray(self.rng.integers(1, 100, detail["shape"])).astype(detail["dtype"])
+
+    def run(self, label, interpreter):
+        for detail in interpreter.get_input_details():
+            interpreter.set_tensor(detail["index"], self.value(detail))
+        self.see(f"{label}: invoke", interpreter.invoke)
+        self.outputs(label, interpreter)
+
+    def outputs(self, label, interpreter):
+        self.see(f"{label}: output details", interpreter.get_output_details)
+        for detail in interpreter.get_output_details():
+            self.see(f"{label}: output {detail['index']}", interpreter.get_tensor, detail["index"])
+
+
+def scenario(function):
+    SCENARIOS[function.__name__] = function
+    return function
+
+
+def first(details):
+    return details[0]["index"]
+
+
+@scenario
+def construction(p):
+    make, path = p.module.Interpreter, p.models["micro_speech"]
+    content = Path(path).read_bytes()
+    for label, keywords in {
+        "path": {"model_path": path},
+        "content": {"model_content": content},
+        "threads": {"model_path": path, "num_threads": 2, "experimental_delegates": []},
+        "nothing": {},
+        "both": {"model_path": path, "model_content": content},
+        "missing": {"model_path": path + ".missing"},
+        "not a model": {"model_content": b"version https://git-lfs"},
+        "no threads": {"model_path": path, "num_threads": 0},
+        "threads as text": {"model_path": path, "num_threads": "2"},
+        "resolver": {"model_path": path, "experimental_op_resolver_type": "fast"},
+    }.items():
+        p.see(label, lambda keywords=keywords: make(**keywords).get_input_details())
+    p.see("resolvers", lambda: {member.name: member.value for member in p.module.OpResolverType})
+    p.see("unknown operator", p.open("custom_op", allocate=False).allocate_tensors)
+
+
+@scenario
+def details(p):
+    for name, count in {"kws": 35, "split_concat": 12, "reverse_signature_model": 4, "okay_nabu": 20}.items():
+        interpreter = p.open(name, allocate=False)
+        for moment in ("before", "after"):
+            p.see(f"{name} inputs {moment}", interpreter.get_input_details)
+            p.see(f"{name} outputs {moment}", interpreter.get_output_details)
+            # The peers' scratch tensors follow the file's.
+            p.see(f"{name} tensors {moment}", lambda each=interpreter, count=count: each.get_tensor_details()[:count])
+            interpreter.allocate_tensors()
+
+
+@scenario
+def before_allocation(p):
+    interpreter = p.open("micro_speech", allocate=False)
+    (given,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+    p.see("set", interpreter.set_tensor, given["index"], p.value(given))
+    p.see("get", interpreter.get_tensor, result["index"])
+    p.see("view", interpreter.tensor(given["index"]))
+    p.see("invoke", interpreter.invoke)
+    p.see("allocate", interpreter.allocate_tensors)
+    p.run("afterwards", interpreter)
+
+
+@scenario
+def wrong_values(p):
+    interpreter = p.open("micro_speech")
+    (given,) = interpreter.get_input_details()
+    index, good = given["index"], p.value(given)
+    wrong = {"type": good.astype(np.uint8), "rank": good[0], "extent": good[:, 1:], "list": good.tolist(), "none": None}
+    for label, value in wrong.items():
+        p.see(label, interpreter.set_tensor, index, value)
+    for bad in (-1, 1000, "input"):
+        p.see(f"set {bad}", interpreter.set_tensor, bad, good)
+        p.see(f"get {bad}", interpreter.get_tensor, bad)
+    p.run("afterwards", interpreter)
+
+
+@scenario
+def plain_runs(p):
+    names = ("vww", "split_concat", "constant_output_tensor", "multi_subgraphs_while", "zero_size_constant")
+    for name in (*names, "call_once_mul", "no_signatures_no_tensor_names"):
+        interpreter = p.open(name)
+        for run in range(3):
+            p.run(f"{name} {run}", interpreter)
+
+
+@scenario
+def copies_and_views(p):
+    interpreter = p.open("vww")
+    (given,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+    image = p.value(given)
+    interpreter.set_tensor(np.int32(given["index"]), image[:, ::-1])
+    image[...] = 0
+    interpreter.invoke()
+    p.see("the input survives", interpreter.get_tensor, given["index"])
+    kept = interpreter.get_tensor(result["index"])
+    source, scores = interpreter.tensor(given["index"]), interpreter.tensor(result["index"])
+    for fill in (-128, 100):
+        source()[0][:, :] = fill
+        interpreter.allocate_tensors()
+        interpreter.invoke()
+        p.see(f"view after {fill}", scores)
+    p.see("a copy stays", lambda: kept)
+    interpreter.get_tensor(result["index"])[...] = 0
+    p.see("a copy is its own", scores)
+
+
+@scenario
+def weights_and_layers(p):
+    for index in range(1, 22):
+        p.see(f"weight {index}", p.open("kws", allocate=False).get_tensor, index)
+    interpreter = p.open("kws", experimental_preserve_all_tensors=True)
+    for run in range(2):
+        p.run(f"run {run}", interpreter)
+        for index in range(32):
+            p.see(f"run {run}: tensor {index}", interpreter.get_tensor, index)
+
+
+@scenario
+def resizing(p):
+    interpreter = p.open("add_unknown_dimensions", allocate=False)
+    index = first(interpreter.get_input_details())
+    shapes = [([1, 5, 3, 3], True), ([2, 5, 3, 3], True), ([5, 3], True), ([1, 2, 3, 3], True), ([2, 4, 3, 3], False)]
+    for shape, strict in [*shapes, ([7], False)]:
+        p.see(f"{shape}: resize", interpreter.resize_tensor_input, index, shape, strict=strict)
+        p.see(f"{shape}: details", interpreter.get_input_details)
+        p.see(f"{shape}: allocate", interpreter.allocate_tensors)
+        p.run(str(shape), interpreter)
+    interpreter.resize_tensor_input(index, np.array([9]))
+    p.see("invoke before allocating", interpreter.invoke)
+    p.see("set before allocating", interpreter.set_tensor, index, np.ones(9, np.float32))
+    p.see("no such tensor", interpreter.resize_tensor_input, 99, [1])
+    p.see("not a shape", interpreter.resize_tensor_input, index, [[1, 2]])
+
+
+@scenario
+def resizing_a_fixed_model(p):
+    interpreter = p.open("convolution")
+    index = first(interpreter.get_input_details())
+    p.see("strict", interpreter.resize_tensor_input, index, [1, 33, 32, 3], strict=True)
+    for batch in (3, 1, 8):
+        interpreter.resize_tensor_input(index, [batch, 32, 32, 3])
+        interpreter.allocate_tensors()
+        for run in range(2):
+            p.run(f"batch {batch}, run {run}", interpreter)
+    interpreter.resize_tensor_input(index, [1, 32, 32, 5])
+    p.see("too deep", interpreter.allocate_tensors)
+
+
+@scenario
+def shapes_from_data(p):
+    interpreter = p.open("simple_topk_op_runtime_k")
+    count, values = (detail["index"] for detail in interpreter.get_input_details())
+    interpreter.set_tensor(values, p.rng.permutation(128).astype(np.float32)[None])
+    for k in (3, 10, 1000, 2):
+        interpreter.set_tensor(count, np.int32(k))
+        p.see(f"top {k}", interpreter.invoke)
+        if k < 128:
+            p.outputs(f"top {k}", interpreter)
+
+
+@scenario
+def signatures(p):
+    for name in ("multi_signatures", "reverse_signature_model", "micro_speech", "counter"):
+        interpreter = p.open(name, allocate=False)
+        p.see(f"{name}: list", interpreter.get_signature_list)
+        p.see(f"{name}: full list", interpreter._get_full_signature_list)
+        p.see(f"{name}: default", lambda each=interpreter: each.get_signature_runner().get_input_details())
+        p.see(f"{name}: unknown", interpreter.get_signature_runner, "none such")
+        for key in interpreter.get_signature_list():
+            runner = interpreter.get_signature_runner(key)
+            inputs = {each: p.value(detail) for each, detail in runner.get_input_details().items()}
+            p.see(f"{name}.{key}", runner, **inputs)
+            p.see(f"{name}.{key}: outputs", runner.get_output_details)
+            p.see(f"{name}.{key}: too few", runner)
+            p.see(f"{name}.{key}: misnamed", runner, **{f"{each}_": value for each, value in inputs.items()})
+            p.see(f"{name}.{key}: type", runner, **{each: value.astype(np.int8) for each, value in inputs.items()})
+    runner = p.open("multi_signatures").get_signature_runner("sub")
+    for size in (5, 2, 5000):
+        p.see(f"{size} values", runner, x=np.arange(size, dtype=np.float32))
+
+
+@scenario
+def signatures_share_state(p):
+    interpreter = p.open("counter")
+    add, scale = interpreter.get_signature_runner("add"), interpreter.get_signature_runner("scale")
+    for step in range(3):
+        p.see(f"add {step}", add, x=np.float32([1, 2]))
+        p.see(f"scale {step}", scale, x=np.float32([2, 3]))
+        interpreter.reset_all_variables()
+
+
+@scenario
+def variables(p):
+    for name in ("lstm_int8", "okay_nabu"):
+        interpreter = p.open(name)
+        for step in range(8):
+            if step == 3:
+                interpreter.allocate_tensors()
+            if step == 5:
+                p.see(f"{name}: reset", interpreter.reset_all_variables)
+            p.run(f"{name} {step}", interpreter)
+
+
+def play(module, models):
+    notes = {}
+    for name, function in SCENARIOS.items():
+        program = Program(module, models)
+        function(program)
+        notes[name] = program.notes
+    return notes
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    with os.fdopen(os.dup(1), "wb") as replies:
+        os.dup2(2, 1)  # the peers print to standard output
+        pickle.dump(play(importlib.import_module(sys.argv[1]), pickle.load(sys.stdin.buffer)), replies)
