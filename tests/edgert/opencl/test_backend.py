@@ -118,7 +118,7 @@ def test_a_run_keeps_no_hold_on_the_callers_arrays(model):
     inputs[0].flags.writeable = False
     references = [weakref.ref(array) for array in (*inputs, *runner.run(*inputs))]
     del inputs
-    assert [reference() for reference in references] == [None] * 3
+    assert [reference() for reference in references] == [None, None]
 
 
 def test_event_times_lie_in_order_within_the_run(model):
@@ -127,7 +127,7 @@ def test_event_times_lie_in_order_within_the_run(model):
     session_of(runner).execute(None, inputs_of(runner), events=events)
     times = [before, *(time for event in events for time in (event.start, event.stop)), perf_counter_ns()]
     assert times == sorted(times)
-    assert [event.node.op.id for event in events if event.node.kind != "TRANSFER"] == ["0", "1"]
+    assert [event.node.op.id for event in events if event.node.kind != "TRANSFER"] == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize("options", [{"platform": 0, "device": 0}, {"device": "0"}, {"platform": ""}])

@@ -78,8 +78,10 @@ def residual_block(seed, type, exported=False):
     builder.add(kind, [source, weights, bias], output, **SAME)
     total = activation(rng, (), type, 2 * max(source.scale, output.scale))
     function = pick(rng, "NONE", "RELU")
-    builder.add("ADD", [replace(source), output][:: 1 if seed % 2 else -1], total, fused_activation_function=function)
-    return builder.model([total, output] if exported else [total])
+    builder.add("ADD", [source, output][:: 1 if seed % 2 else -1], total, fused_activation_function=function)
+    # The input outlives the sum, so no plan can put the sum on it.
+    last = builder.add("ADD", [total, source], replace(total))
+    return builder.model([last, output] if exported else [last])
 
 
 @pytest.mark.parametrize("seed", range(6))
