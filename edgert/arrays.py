@@ -52,7 +52,8 @@ def spec_of(tensor: Tensor, name: str) -> TensorSpec:
 def in_order(entry: Entry, given: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
     """Inputs that came by position, by keyword or as one dict, in the model's order."""
     if len(given) == 1 and isinstance(given[0], Mapping):
-        given, named = (), {**given[0], **named}
+        named = {**given[0], **named}
+        given = []
     count = len(entry.inputs)
     if not named and len(given) == count:
         return given

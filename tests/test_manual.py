@@ -12,7 +12,7 @@ import pytest
 from tests.support.environment import ROOT, need, peer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-OPTIONAL = {"opencl": "pyopencl", "tosa": "tosa_serializer"}
+OPTIONAL = {"opencl": "pyopencl", "tosa": "tosa_tools"}
 
 
 def blocks(page, language):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from planner.capabilities import Capabilities, Evaluate
 from planner.entry import Entry, find_entry
-from planner.errors import InputError, ModelError
-from planner.graph import Graph, Model
+from planner.errors import Error, InputError, ModelError
+from planner.graph import Graph, Model, Shape, Tensor, describe
 from planner.lower.assign import Assigned, ask, assign
 from planner.lower.calls import Specializer
 from planner.lower.shaping import Folder, sized
@@ -49,7 +49,10 @@ def lower(
     }
     state = find_state(model, alignment)
     specializer = Specializer(model, state, Folder(evaluate, model.weights_bytes), options.layers)
-    shaped = specializer.graph(entry.graph, arguments, entry.outputs)
+    try:
+        shaped = specializer.graph(entry.graph, arguments, entry.outputs)
+    except ModelError as error:
+        raise _with_shapes(error, declared, shapes) from error.__cause__
 
     def finish(graph: Graph) -> Lowered:
         if not options.layers:
@@ -59,3 +62,15 @@ def lower(
         return Lowered(assigned, {at: tuple(map(finish, op.options["graphs"])) for at, op in calls})
 
     return LoweredModel(entry, shaped, tuple(map(finish, (shaped, *specializer.initializers.values()))), state)
+
+
+def _with_shapes(error: ModelError, declared: Sequence[Tensor], shapes: Sequence[Shape]) -> Error:
+    """Where the inputs' shapes are open, they are the likelier fault. Converters write 1 for an open extent."""
+    given = ", ".join(describe(tensor.type, shape) for tensor, shape in zip(declared, shapes, strict=True))
+    if any(tensor.shape != shape for tensor, shape in zip(declared, shapes, strict=True)):
+        return InputError(f"the model cannot take {given}: {error}")
+    if any(-1 in (tensor.signature or ()) for tensor in declared):
+        return ModelError(
+            f"{error}. The file's {given} may be a placeholder: give the real shape with shapes= or --shape"
+        )
+    return error

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -69,6 +69,7 @@ class Estimates:
         for storage in problem.storages.values():
             self._born[storage.birth + 1] += storage.size
             self._died[storage.death + 1] += storage.size
+        self._blocks: dict[Hashable, int] = {}
         self.rings = self._estimate_rings()
 
     def _estimate_rings(self) -> dict[int, Array]:
@@ -99,12 +100,23 @@ class Estimates:
         return max(1, *(high - low for low, high in (reach(s, min(s + height, unit.count)) for s in starts)))
 
     def _interleaved(self, tensor: int, first: int, last: int) -> list[int]:
-        known: dict[tuple[int, ...], int] = {}
-        keys = [tuple(heights[first : last + 1]) for heights in self._heights]
+        """Networks repeat their blocks, and stripe sizes often give equal heights, so few need interleaving."""
+        units = self._problem.units
+        block = tuple(
+            (
+                unit.count,
+                *(
+                    (index == tensor, at - first, reach(0, 1), reach(unit.count // 2, unit.count))
+                    for index, at, reach in unit.links
+                ),
+            )
+            for unit in units[first : last + 1]
+        )
+        keys = [(block, *heights[first : last + 1]) for heights in self._heights]
         for key, pixels in zip(keys, STRIPES, strict=True):
-            if key not in known:
-                known[key] = interleave(self._problem.units, first, last, pixels).rings[tensor]
-        return [known[key] for key in keys]
+            if key not in self._blocks:
+                self._blocks[key] = interleave(units, first, last, pixels).rings[tensor]
+        return [self._blocks[key] for key in keys]
 
     def endings(self) -> Iterator[Ending]:
         """For each unit in turn."""
