@@ -16,6 +16,7 @@ from planner.ops.recurrent import Layer, cell_exponent, is_basic, layers_of, ste
 
 _GATE_BITS = 3  # an int8 layer's gates are summed in Q3.12
 _INTERMEDIATES = 5  # the last has the scale of the hidden values
+_MULTIPLIERS = 9  # of the hidden values, and two for each of four gates
 _LARGEST = 2**15 - 1
 
 
@@ -77,15 +78,16 @@ def _int8_parts(node: Node, layer: Layer, target: Target) -> tuple[Sequence[int]
     exponent, cells = cell_exponent(node, layer), node.output.shape[-1]
     # The reference works these out in float32. A limit below one step means no clipping.
     with np.errstate(all="ignore"):
-        limit = int(min(np.float32(node.options["cell_clip"]) / np.float32(node.input(layer.cell).scale), _LARGEST))
+        steps = float(np.float32(node.options["cell_clip"]) / np.float32(node.input(layer.cell).scale))
         reals = [np.float32(2.0**-30 / hidden.scale)]
         for pair in zip(layer.weights, layer.recurrent, strict=True):
             for position, vector in zip(pair, (source, state), strict=True):
                 product = np.float32(node.input(position).scale) * np.float32(vector.scale)
                 reals.append(product * np.float32(2 ** (15 - _GATE_BITS)))
+    limit = int(min(steps, _LARGEST))
     params = [source.zero_point, state.zero_point, hidden.zero_point, 30 + exponent]
     params += (-limit, limit) if limit else (-_LARGEST - 1, _LARGEST)
-    for real in (*reals, 0, 0)[:9]:
+    for real in reals + [np.float32(0)] * (_MULTIPLIERS - len(reals)):
         params += Multiplier.of(float(real))
 
     def join(matrices: list[Array]) -> Array:

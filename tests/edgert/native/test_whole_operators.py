@@ -13,7 +13,7 @@ from tests.edgert.native.test_vectors import check_close, conv_node, fully_conne
 from tests.ops import layout_cases
 from tests.ops.weighted import between, pick
 from tests.support.compare import assert_agrees
-from tests.support.models import constant, random_array, random_inputs, single, tensor
+from tests.support.models import Builder, constant, random_array, random_inputs, single, tensor
 
 
 def compare_backends(model, monkeypatch, runs=3):
@@ -92,3 +92,12 @@ def test_hybrid_layers(make, rounding):
         options = {**node.options, "asymmetric_quantize_inputs": pick(rng, False, True)}
         hybrid = make_node(node.kind, [source, weights, *node.inputs[2:]], node.output, **options)
         check_close(rng, hybrid, pick(rng, 1, 1, 1, 0), rounding)
+
+
+@pytest.mark.parametrize("depth", [3, 13, 16])
+def test_a_chain_that_works_in_place(depth, monkeypatch):
+    builder, slopes = Builder(), constant(np.linspace(-2, 2, depth, dtype=np.float32))
+    value = tensor((1, 5, 3, depth))
+    for kind, others in (("NEG", []), ("MUL", [slopes]), ("SQUARE", []), ("SUB", [slopes]), ("TANH", [])):
+        value = builder.add(kind, [value, *others], tensor(()))
+    compare_backends(builder.model([value]), monkeypatch)

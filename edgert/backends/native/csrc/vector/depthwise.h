@@ -36,8 +36,10 @@ ERT_INLINE void depthwise_tile(const depthwise_row *r, int32_t x, ptrdiff_t chan
             const float *in = r->lines[line] + (offset + tap * tap_step);
             const float *weights = r->weights + (first + line * line_step + tap * channels);
             ERT_UNROLL
-            for (int i = 0; i < size; i++)
-                sums[i] = madd(load_some(in + i * in_step, lanes), load_some(weights + i * weight_step, lanes), sums[i]);
+            for (int i = 0; i < size; i++) {
+                floats factors = load_some(weights + i * weight_step, lanes);
+                sums[i] = madd(load_some(in + i * in_step, lanes), factors, sums[i]);
+            }
         }
     floats low = splat_bits(r->range.low), high = splat_bits(r->range.high);
     float *out = r->out + x * channels + channel;
@@ -55,10 +57,10 @@ ERT_NOINLINE void depthwise_pixel(const depthwise_row *r, int32_t x) {
 
 ERT_INLINE void depthwise_span(const depthwise_row *r, ert_range span, int size) {
     int32_t channels = (int32_t)r->channels;
+    ert_range taps = {0, r->x.kernel};
     for (int32_t x = span.start; x < span.stop; x += size)
         for (int32_t c = 0; c < channels; c += LANES)
-            depthwise_tile(r, ert_min(x, span.stop - size), ert_min(c, channels - LANES), (ert_range){0, r->x.kernel}, size,
-                           true, LANES);
+            depthwise_tile(r, ert_min(x, span.stop - size), ert_min(c, channels - LANES), taps, size, true, LANES);
 }
 
 /* Adds one column of the input to `count` sums, each by the column of weights that `columns` gives. */
@@ -78,7 +80,8 @@ ERT_INLINE void depthwise_3x3(const depthwise_row *r, ert_range span, int stride
     ptrdiff_t channels = r->channels;
     floats low = splat_bits(r->range.low), high = splat_bits(r->range.high);
     for (ptrdiff_t next = 0; next < channels; next += LANES) {
-        ptrdiff_t c = next < channels - LANES ? next : channels - LANES, at = ert_tap(&r->x, span.start, 0) * channels + c;
+        ptrdiff_t c = next < channels - LANES ? next : channels - LANES;
+        ptrdiff_t at = ert_tap(&r->x, span.start, 0) * channels + c;
         floats weights[9], bias = load(r->bias + c), sums[3] = {bias, bias, bias};
         for (int k = 0; k < 9; k++) weights[k] = load(r->weights + k * channels + c);
         add_column(sums, left, 1, weights, lines, at);
@@ -130,6 +133,7 @@ static void float_depthwise(const ert_call *call) {
         r.line_count = taps.stop - taps.start;
         r.weights = (const float *)call->constants[0] + first * x.kernel * r.channels;
         r.out = (float *)ert_row(&call->operands[1], row);
-        depthwise_columns(&r, (ert_range){ert_max(share.start - done, 0), ert_min(share.stop - done, x.out_size)}, inner);
+        ert_range columns = {ert_max(share.start - done, 0), ert_min(share.stop - done, x.out_size)};
+        depthwise_columns(&r, columns, inner);
     }
 }

@@ -18,14 +18,16 @@ typedef struct {
     int32_t lines, count;
 } block;
 
-ERT_INLINE void map_block(const elementwise_params *p, const block *given, formula f, int inputs, element from, element to) {
+ERT_INLINE void map_block(const elementwise_params *p, const block *given, formula f, int inputs, element from,
+                          element to) {
     const coefficients k = p->coefficients;
     const block b = *given;
     const broadcast_axis x = p->axes[0], y = p->axes[1];
     element types[3] = {f == FORMULA_select ? UINT8 : from, from, from};
+    int32_t lanes = ert_min(b.count, LANES), tail = b.count - lanes;
     for (ptrdiff_t line = 0; line < b.lines; line++) {
         /* An input that does not vary along the line is read from a vector of copies. */
-        ints copies[3], values[3] = {0};
+        ints copies[3], values[3] = {0}, last[3] = {0};
         const uint8_t *in[3];
         ptrdiff_t steps[3];
         ERT_UNROLL
@@ -36,25 +38,26 @@ ERT_INLINE void map_block(const elementwise_params *p, const block *given, formu
             copies[i] = splat_int(types[i] == UINT8 ? (int32_t)(*in[i] * 0x01010101u) : load_as(INT32, in[i], 1)[0]);
             in[i] = (const uint8_t *)&copies[i];
         }
+        /* The last vector may overlap the one before, so it is loaded before anything is overwritten. */
+        ERT_UNROLL
+        for (int i = 0; i < inputs; i++) last[i] = load_as(types[i], in[i] + tail * (steps[i] / LANES), lanes);
         uint8_t *out = b.data[inputs] + line * y.strides[inputs];
-        int32_t left = b.count;
-        for (; left >= LANES; left -= LANES, out += width_of(to) * LANES) {
+        for (ptrdiff_t at = 0; at < tail; at += LANES) {
             ERT_UNROLL
             for (int i = 0; i < inputs; i++) {
                 values[i] = load_as(types[i], in[i], LANES);
                 in[i] += steps[i];
             }
-            store_as(to, out, apply(f, &k, values[0], values[1], values[2]), LANES);
+            store_as(to, out + at * width_of(to), apply(f, &k, values[0], values[1], values[2]), LANES);
         }
-        if (!left) continue;
-        ERT_UNROLL
-        for (int i = 0; i < inputs; i++) values[i] = load_as(types[i], in[i], left);
-        store_as(to, out, apply(f, &k, values[0], values[1], values[2]), left);
+        store_as(to, out + tail * width_of(to), apply(f, &k, last[0], last[1], last[2]), lanes);
     }
 }
 
-#define DEFINE_MAP(name, inputs, from, to) \
-    static void map_##name(const elementwise_params *p, const block *b) { map_block(p, b, FORMULA_##name, inputs, from, to); }
+#define DEFINE_MAP(name, inputs, from, to)                                \
+    static void map_##name(const elementwise_params *p, const block *b) { \
+        map_block(p, b, FORMULA_##name, inputs, from, to);                \
+    }
 FORMULAS(DEFINE_MAP)
 
 /* The largest block from output element `at` on that has at most `most` elements. */

@@ -21,7 +21,8 @@ ERT_INLINE void find_lines(const float **lines, const ert_rows *input, const ert
 ERT_INLINE ert_range taps_inside(const ert_axis *axis, int32_t position) {
     int32_t first = ert_tap(axis, position, 0), room = ert_max(axis->size - first, 0), missing = ert_max(-first, 0);
     if (axis->dilation == 1) return (ert_range){missing, ert_min(room, axis->kernel)};
-    return (ert_range){ert_divide_up(missing, axis->dilation), ert_min(ert_divide_up(room, axis->dilation), axis->kernel)};
+    int32_t stop = ert_min(ert_divide_up(room, axis->dilation), axis->kernel);
+    return (ert_range){ert_divide_up(missing, axis->dilation), stop};
 }
 
 #endif

@@ -103,7 +103,8 @@ static void int8_lstm_step(const ert_call *call, const int8_t *in, int8_t *state
         int32_t gated = mirrored(sigmoid, last[-lines], INT16_MAX) * mirrored(cell_tanh, kept, 0);
         int32_t scaled = ert_scale(gated, p.hidden.mantissa, p.hidden.shift);
         cell[i] = (int16_t)kept;
-        state[i] = out[i] = (int8_t)(ert_clamp(scaled, INT8_MIN - p.hidden_zero, INT8_MAX - p.hidden_zero) + p.hidden_zero);
+        scaled = ert_clamp(scaled, INT8_MIN - p.hidden_zero, INT8_MAX - p.hidden_zero);
+        state[i] = out[i] = (int8_t)(scaled + p.hidden_zero);
     }
 }
 

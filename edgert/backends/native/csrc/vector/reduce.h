@@ -8,7 +8,10 @@ typedef struct {
 } reduction;
 
 ERT_INLINE floats neutral(bool is_maximum) { return splat(is_maximum ? -__builtin_inff() : 0); }
-ERT_INLINE floats combine(bool is_maximum, floats total, floats more) { return is_maximum ? maximum(total, more) : total + more; }
+
+ERT_INLINE floats combine(bool is_maximum, floats total, floats more) {
+    return is_maximum ? maximum(total, more) : total + more;
+}
 
 ERT_INLINE floats finished(const reduction *r, floats total, int32_t count) {
     if (r->divides) total /= (float)count;
@@ -72,7 +75,8 @@ ERT_INLINE floats reduce_run(bool is_maximum, const float *in, int32_t count) {
 }
 
 ERT_INLINE floats reduce_pixels(const reduce_params *p, floats total, const float *in, int32_t lanes) {
-    for (int32_t i = 0; i < p->pixels; i++) total = combine(p->reduction.is_maximum, total, load_some(in + i * p->channels, lanes));
+    for (int32_t i = 0; i < p->pixels; i++)
+        total = combine(p->reduction.is_maximum, total, load_some(in + i * p->channels, lanes));
     return total;
 }
 
@@ -83,7 +87,8 @@ static void accumulate(const ert_call *call) {
         const float *in = (const float *)ert_row(&call->operands[0], row);
         for (int32_t c = 0; c < p.channels; c += LANES) {
             int32_t lanes = p.channels - c;
-            floats total = reduce_pixels(&p, row ? load_some(carry + c, lanes) : neutral(p.reduction.is_maximum), in + c, lanes);
+            floats earlier = row ? load_some(carry + c, lanes) : neutral(p.reduction.is_maximum);
+            floats total = reduce_pixels(&p, earlier, in + c, lanes);
             if (row + 1 < call->rows)
                 store_some(carry + c, total, lanes);
             else
@@ -136,8 +141,8 @@ static void float_softmax(const ert_call *call) {
         const float *in = float_at(&call->operands[0], vector * p.depth);
         float *out = float_at(&call->operands[1], vector * p.depth);
         floats largest = reduce_run(true, in, p.depth), last = {0};
-        if (rest) last = (floats)((ints)softmax_term(load_part(in + whole, rest), largest, beta) & (lane_numbers() < rest));
-        floats total = last;
+        if (rest) last = softmax_term(load_part(in + whole, rest), largest, beta);
+        floats total = choose_floats(lane_numbers() < rest, last, splat(0));
         for (int32_t i = 0; i < whole; i += LANES) {
             floats terms = softmax_term(load(in + i), largest, beta);
             store(out + i, terms);

@@ -15,8 +15,8 @@ typedef struct {
 } resize_tap;
 
 /* Corners are top left, bottom left, top right and bottom right, which is the order in which uint8 must add them. */
-ERT_INLINE void interpolate(element type, const ints corners[4], const resize_tap *y, const resize_tap *xs, int32_t count,
-                            uint8_t *out, ptrdiff_t pixel_bytes, int32_t lanes) {
+ERT_INLINE void interpolate(element type, const ints corners[4], const resize_tap *y, const resize_tap *xs,
+                            int32_t count, uint8_t *out, ptrdiff_t pixel_bytes, int32_t lanes) {
     if (type == INT8) {
         ints left = corners[0] * y->lower_weight + corners[1] * y->upper_weight;
         ints rise = corners[2] * y->lower_weight + corners[3] * y->upper_weight - left;
@@ -28,8 +28,10 @@ ERT_INLINE void interpolate(element type, const ints corners[4], const resize_ta
         return;
     }
     floats parts[4];
-    for (int k = 0; k < 4; k++)
-        parts[k] = (type == UINT8 ? to_floats(corners[k]) : (floats)corners[k]) * splat_bits(k % 2 ? y->upper_weight : y->lower_weight);
+    for (int k = 0; k < 4; k++) {
+        floats corner = type == UINT8 ? to_floats(corners[k]) : (floats)corners[k];
+        parts[k] = corner * splat_bits(k % 2 ? y->upper_weight : y->lower_weight);
+    }
     for (int32_t i = 0; i < count; i++) {
         floats left = splat_bits(xs[i].lower_weight), right = splat_bits(xs[i].upper_weight);
         floats total = parts[0] * left + parts[1] * left + parts[2] * right + parts[3] * right;
@@ -45,11 +47,12 @@ ERT_INLINE void resize_row(const ert_call *call, int32_t row, element type, int3
     uint8_t *out = ert_row(&call->operands[1], row);
     for (int32_t x = 0, stop = 0; x < p.out_width; x = stop) {
         while (stop < p.out_width && xs[stop].lower == xs[x].lower && xs[stop].upper == xs[x].upper) stop++;
+        int32_t columns[2] = {xs[x].lower * pixel_bytes, xs[x].upper * pixel_bytes};
         for (int32_t next = 0; next < p.channels; next += lanes) {
             int32_t offset = ert_min(next, p.channels - lanes) * width;
             ints corners[4];
             for (int k = 0; k < 4; k++)
-                corners[k] = load_as(type, lines[k % 2] + (k < 2 ? xs[x].lower : xs[x].upper) * pixel_bytes + offset, lanes);
+                corners[k] = load_as(type, lines[k % 2] + columns[k / 2] + offset, lanes);
             interpolate(type, corners, &y, xs + x, stop - x, out + x * pixel_bytes + offset, pixel_bytes, lanes);
         }
     }

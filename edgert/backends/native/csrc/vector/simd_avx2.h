@@ -10,7 +10,10 @@ ERT_INLINE floats square_root(floats values) { return _mm256_sqrt_ps(values); }
 ERT_INLINE ints truncated(floats values) { return (ints)_mm256_cvttps_epi32(values); }
 ERT_INLINE ints larger(ints a, ints b) { return (ints)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 ERT_INLINE ints smaller(ints a, ints b) { return (ints)_mm256_min_epi32((__m256i)a, (__m256i)b); }
-ERT_INLINE ints choose(ints mask, ints yes, ints no) { return (ints)_mm256_blendv_ps((floats)no, (floats)yes, (floats)mask); }
+
+ERT_INLINE ints choose(ints mask, ints yes, ints no) {
+    return (ints)_mm256_blendv_ps((floats)no, (floats)yes, (floats)mask);
+}
 
 ERT_INLINE floats load_part(const float *from, int32_t count) {
     return _mm256_maskload_ps(from, (__m256i)((ints){0, 1, 2, 3, 4, 5, 6, 7} < count));

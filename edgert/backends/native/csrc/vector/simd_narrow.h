@@ -58,7 +58,10 @@ ERT_INLINE floats maximum(floats a, floats b) { return (floats)vmaxq_f32((float3
 ERT_INLINE floats minimum(floats a, floats b) { return (floats)vminq_f32((float32x4_t)a, (float32x4_t)b); }
 ERT_INLINE ints larger(ints a, ints b) { return (ints)vmaxq_s32((int32x4_t)a, (int32x4_t)b); }
 ERT_INLINE ints smaller(ints a, ints b) { return (ints)vminq_s32((int32x4_t)a, (int32x4_t)b); }
-ERT_INLINE ints high_multiply(ints values, int32_t mantissa) { return (ints)vqrdmulhq_n_s32((int32x4_t)values, mantissa); }
+
+ERT_INLINE ints high_multiply(ints values, int32_t mantissa) {
+    return (ints)vqrdmulhq_n_s32((int32x4_t)values, mantissa);
+}
 
 ERT_INLINE ints load_bytes(const uint8_t *from, bool is_signed) {
     uint32_t word;
