@@ -1,0 +1,180 @@
+"""Public models agree with the reference kernels, in every layer and in the outputs of their real plans."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import edgert
+from edgert.backends.native import available
+from edgert.check.compare import compare
+from edgert.check.criteria import Rule
+from edgert.check.inputs import InputMaker, Sample
+from edgert.check.oracles import Oracle, every_layer, peer_oracle
+from edgert.check.real import file_samples
+from planner.tflite import read_model
+from tests.support.environment import SHARED, model_path, need, peer, shared
+
+ROUNDINGS = ("tflite", "litert")
+PICTURES = {
+    "core/resnet8": "cat.bmp",
+    "core/vww": "grace_hopper.bmp",
+    "core/person_detect": "person.bmp",
+    "core/mobilenet_v1_uint8": "parrot.jpg",
+    "core/mobilenet_v2": "parrot.jpg",
+    "core/mobilenet_v2_torch": "cat.bmp",
+}
+SOUNDS = ("core/ad01", "core/kws", "core/micro_speech", "core/streaming_wakeword")
+REAL = PICTURES | {
+    "wide/yamnet": "yes_1000ms.wav",
+    **dict.fromkeys(
+        (f"wide/{name}" for name in ("ssd_mobilenet_v1", "movenet", "blazeface_fp16", "yolo_fastest")),
+        "grace_hopper.bmp",
+    ),
+}
+ONLY_LITERT = ("wide/yamnet", "graphs/l2_norm_composite", "graphs/static_w8_a16_quantized_k_einsum")
+ONLY_MICRO = ("wide/keyword_svdf",)
+STATEFUL = ("wide/okay_nabu", "wide/dtln_int8", "wide/lstm_float", "wide/lstm_int8", "graphs/call_once_mul")
+FED_BACK = ("wide/dtln_float_1", "wide/dtln_hybrid_1", "wide/dtln_hybrid_2")
+LARGE_BYTES = 1 << 20  # of whole tensors; such a model gets fewer inputs, as the reference kernels are slow
+
+
+def models_in(*folders):
+    """Without the folders, one name that makes the test skip or fail."""
+    found = [f"{folder}/{path.stem}" for folder in folders for path in (SHARED / "models" / folder).glob("*.tflite")]
+    return sorted(found) or [f"{folders[0]}/absent"]
+
+
+def assert_matches(report):
+    assert report.describe_difference() is None
+    assert [tally.id for tally in (*report.layers, *report.outputs) if not tally.runs] == []
+    assert report.layers
+    assert report.outputs
+
+
+def recorded(oracle, samples):
+    """An oracle that repeats another's answers, so that several plans cost one pass of the reference."""
+    answers = {id(sample.inputs): oracle.values(sample.inputs) for sample in samples}
+    return oracle._replace(values=lambda inputs: answers[id(inputs)])
+
+
+def spectrogram(spec):
+    """Real speech as log spectra that fill an input's range."""
+    sound = np.frombuffer(shared("inputs/yes_1000ms.wav").read_bytes()[44:][:32000], "<i2")
+    frames = np.lib.stride_tricks.sliding_window_view(sound, 480)[::160] * np.hanning(480)
+    levels = np.log1p(np.abs(np.fft.rfft(frames))[:, 2:122:3])
+    return Sample("speech", [np.resize(levels / levels.max() * 255 - 128, spec.shape).astype(spec.dtype)])
+
+
+@functools.cache
+def real_samples(name):
+    with edgert.Runner(model_path(name)) as runner:
+        if name in SOUNDS:
+            return [spectrogram(*runner.inputs)]
+        return file_samples(runner, [str(shared(f"inputs/{REAL[name]}"))] if name in REAL else [])
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.parametrize("name", [*PICTURES, *SOUNDS])
+def test_core_models_are_equal_in_every_layer(name, rounding):
+    need(available(), "the native backend")
+    path = model_path(name)
+    model = read_model(path)
+    samples = [*real_samples(name), *InputMaker(model).samples(2)]
+    oracle = recorded(peer_oracle(peer(rounding), model), samples)
+    for backend, goal in (("native", "speed"), ("native", "memory"), ("numpy", "speed")):
+        report = compare(path, samples, oracle, backend=backend, goal=goal, rounding=rounding)
+        assert_matches(report)
+        assert {tally.verdict for tally in (*report.layers, *report.outputs)} == {"equal"}
+        assert len(report.layers) == len(model.graphs[0].operators)
+
+
+def test_every_core_model_is_listed():
+    shared("models/core")
+    assert models_in("core") == sorted([*PICTURES, *SOUNDS])
+
+
+def samples_for(name, model):
+    maker = InputMaker(model, seed=1)
+    if name in STATEFUL:
+        return maker.samples(100)
+    samples = maker.samples(1)
+    if edgert.plan(model_path(name)).bound_bytes > LARGE_BYTES:
+        samples = samples[-1:] if name in REAL else samples[:1]
+    return [*real_samples(name), *samples]
+
+
+@pytest.mark.parametrize(
+    ("name", "rounding"),
+    [
+        (name, rounding)
+        for name in models_in("wide", "graphs", "int16")
+        for rounding in ROUNDINGS
+        if name not in ONLY_MICRO and (rounding == "litert" or name not in ONLY_LITERT)
+    ],
+)
+def test_other_models_agree_under_both_goals(name, rounding):
+    path = model_path(name)
+    model = read_model(path)
+    samples = samples_for(name, model)
+    oracle = recorded(peer_oracle(peer(rounding), model), samples)
+    for goal in ("speed", "memory"):
+        assert_matches(compare(path, samples, oracle, goal=goal, rounding=rounding))
+
+
+def test_every_model_with_state_gets_a_long_series():
+    shared("models/wide")
+    for name in models_in("wide", "graphs", "int16"):
+        graphs = read_model(model_path(name)).graphs
+        has_state = any(tensor.variable or tensor.type == "resource" for graph in graphs for tensor in graph.tensors)
+        assert has_state == (name in STATEFUL + ONLY_MICRO), name
+
+
+@pytest.mark.parametrize("name", FED_BACK)
+def test_state_that_the_caller_feeds_back(name):
+    """Each run is given the state that the reference made in the run before."""
+    path = model_path(name)
+    model = read_model(path)
+    graph, maker = model.graphs[0], InputMaker(model)
+    state = np.zeros(graph.tensors[graph.inputs[1]].shape, np.float32)
+    reference, samples = peer("tflite").open(path.read_bytes()), []
+    for number in range(100):
+        samples.append(Sample(f"frame {number}", [np.abs(maker.random()[0]), state]))
+        state = reference(samples[-1].inputs)[1]
+    assert_matches(compare(path, samples, peer_oracle(peer("tflite"), model)))
+
+
+def test_every_signature():
+    path = model_path("graphs/multi_signatures")
+    model = read_model(path)
+    assert len(model.signatures) == 2
+    for name in (signature.name for signature in model.signatures):
+        samples = InputMaker(model, signature=name).samples(2)
+        assert_matches(compare(path, samples, peer_oracle(peer("tflite"), model, name), signature=name))
+
+
+def load_in_micro(content):
+    try:
+        from tflite_micro.python.tflite_micro import runtime
+    except ImportError:
+        need(False, "tflite-micro")
+    interpreter = runtime.Interpreter.from_bytes(content, arena_size=1 << 20)
+    count = len(read_model(content).graphs[0].outputs)
+
+    def run(inputs):
+        for position, array in enumerate(inputs):
+            interpreter.set_input(array, position)
+        interpreter.invoke()
+        return [interpreter.get_output(position) for position in range(count)]
+
+    return run
+
+
+@pytest.mark.parametrize("goal", ["speed", "memory"])
+@pytest.mark.parametrize("name", ONLY_MICRO)
+def test_models_that_only_tflite_micro_runs(name, goal):
+    path = model_path(name)
+    model = read_model(path)
+    report = compare(path, InputMaker(model).samples(100), Oracle(every_layer(load_in_micro, model)), goal=goal)
+    assert_matches(report)
+    assert {tally.rule for tally in report.outputs} == {Rule.EQUAL}
