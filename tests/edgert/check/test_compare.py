@@ -45,9 +45,12 @@ def test_a_float_beyond_the_tolerance_differs():
 
 
 def test_a_close_float_that_rounds_otherwise_blames_no_quantized_layer():
-    report = against(float_then_quantized(offset=0.2502), float_then_quantized())
+    def optimised(_):
+        return peer("tflite").open(float_then_quantized())
+
+    report = against(float_then_quantized(offset=0.2502), float_then_quantized(), optimised=optimised)
     assert verdicts(report.layers) == ["close", "equal", "equal", "equal"]
-    # The peer's default kernels are exact here, so they excuse nothing.
+    # Optimised kernels that equal the reference excuse nothing.
     assert report.describe_difference().startswith("output 0 of the real plan differs")
 
 
