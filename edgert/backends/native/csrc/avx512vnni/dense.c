@@ -25,7 +25,8 @@ ERT_INLINE int32_t tallest(int32_t vectors) { return vectors > 2 ? 6 : TALLEST; 
 static ert_tiling choose(const ert_filter *filter) {
     bool folded = filter->channels <= FOLDED_CHANNELS;
     /* As few panels as can be, and then as narrow: 96 channels go as 48 and 48. */
-    int32_t all = ert_divide_up(filter->channels, ERT_LANES), vectors = ert_divide_up(all, ert_divide_up(all, ERT_QUAD));
+    int32_t all = ert_divide_up(filter->channels, ERT_LANES);
+    int32_t vectors = ert_divide_up(all, ert_divide_up(all, ERT_QUAD));
     int32_t unit = folded ? 8 : 4, channels = folded ? FOLDED_CHANNELS : vectors * ERT_LANES;
     size_t weights = (size_t)filter->segments * ert_round_up(filter->depth, unit) * channels;
     size_t bytes = sizeof(header) + vectors * sizeof(ert_scales512) + weights;
@@ -111,14 +112,15 @@ ERT_INLINE void store_pixels(const tiles *t, const __m512i scaled[ERT_QUAD], uin
 ERT_INLINE int group_pixels(shape k) { return ERT_VECTOR_BYTES / pitch(k); }
 ERT_INLINE int group_vectors(shape k) { return k.vectors == 3 ? 3 : ERT_QUAD; }
 
-ERT_INLINE void store_group(const tiles *t, const ert_sums512 *sums, const header *head, ert_method method, uint8_t *out,
-                            int row, shape k) {
+ERT_INLINE void store_group(const tiles *t, const ert_sums512 *sums, const header *head, ert_method method,
+                            uint8_t *out, int row, shape k) {
     int first = row / group_pixels(k) * group_vectors(k), present = ert_min(result_count(k) - first, group_vectors(k));
     __m512i scaled[ERT_QUAD];
     scaled[0] = scale(sums[first], &head->scales[0], method, t->clamps.zero);
     ERT_UNROLL
     for (int i = 1; i < ERT_QUAD; i++)
-        scaled[i] = i < present ? scale(sums[first + i], &head->scales[i % k.vectors], method, t->clamps.zero) : scaled[0];
+        scaled[i] =
+            i < present ? scale(sums[first + i], &head->scales[i % k.vectors], method, t->clamps.zero) : scaled[0];
     store_pixels(t, scaled, out, ert_min(k.height - row, group_pixels(k)), k);
 }
 
@@ -163,8 +165,8 @@ ERT_INLINE __m512i broadcast(const uint8_t *inputs, shape k) {
     return k.folded ? _mm512_set1_epi64(bits) : _mm512_set1_epi32((int32_t)bits);
 }
 
-ERT_INLINE void accumulate(ert_sums512 *sums, const ert_product *p, const uint8_t *const *pixels, const uint8_t *weights,
-                           shape k) {
+ERT_INLINE void accumulate(ert_sums512 *sums, const ert_product *p, const uint8_t *const *pixels,
+                           const uint8_t *weights, shape k) {
     size_t start = 0;
     int32_t segments = p->segments;
     do {
@@ -177,7 +179,8 @@ ERT_INLINE void accumulate(ert_sums512 *sums, const ert_product *p, const uint8_
             for (int row = 0; row < k.height; row++) {
                 __m512i inputs = broadcast(pixels[row] + at, k);
                 ERT_UNROLL
-                for (int v = 0, i = row * k.vectors; v < k.vectors; v++, i++) sums[i] = ert_dot(sums[i], inputs, loaded[v]);
+                for (int v = 0, i = row * k.vectors; v < k.vectors; v++, i++)
+                    sums[i] = ert_dot(sums[i], inputs, loaded[v]);
             }
             at += k.folded ? 8 : 4;
             __asm__("" : "+r"(at)); /* or each pointer gets a counter of its own */
@@ -215,7 +218,8 @@ ERT_INLINE void tile(const tiles *t, const header *head, const uint8_t *const *p
     for (int i = 0; i < count; i++) __asm__ volatile("" : "+v"(sums[i]));
     if (k.folded) {
         ERT_UNROLL
-        for (int i = 0; i < result_count(k); i++) sums[i] = fold(sums[2 * i], sums[ert_min(2 * i + 1, count - 1)], head);
+        for (int i = 0; i < result_count(k); i++)
+            sums[i] = fold(sums[2 * i], sums[ert_min(2 * i + 1, count - 1)], head);
     }
     if (head->method == ERT_CLAMPED) {
         store_clamped(t, sums, head, out, k);
@@ -284,7 +288,8 @@ ERT_INLINE int32_t input_sum(const ert_product *p, const uint8_t *pixel) {
     __m512i sums = _mm512_setzero_si512();
     for (int32_t s = 0; s < p->segments; s++) {
         for (int32_t at = 0; at < p->depth; at += ERT_VECTOR_BYTES) {
-            __m512i inputs = _mm512_maskz_loadu_epi8(ert_first_bytes(p->depth - at), pixel + s * p->segment_stride + at);
+            __m512i inputs =
+                _mm512_maskz_loadu_epi8(ert_first_bytes(p->depth - at), pixel + s * p->segment_stride + at);
             sums = _mm512_add_epi64(sums, _mm512_sad_epu8(inputs, _mm512_setzero_si512()));
         }
     }

@@ -226,7 +226,8 @@ ERT_INLINE uint64_t within(int64_t offset, int64_t row_bytes) {
 }
 
 /* One column of the windows of several pixels. With `picks`, these are two input pixels apart. */
-ERT_INLINE group load_columns(const lines *l, int64_t offset, int64_t row_bytes, const int32_t *picks, const constants *c) {
+ERT_INLINE group load_columns(const lines *l, int64_t offset, int64_t row_bytes, const int32_t *picks,
+                              const constants *c) {
     __m512i taps[2][3];
     int halves = picks ? 2 : 1;
     ERT_UNROLL
@@ -253,7 +254,8 @@ ERT_INLINE void narrow_row(const ert_depthwise_row *job, const layout *shape, bo
     const constants c = constants_of(job->quantization);
     const lines l = lines_of(job, job->padding);
     const int64_t channels = job->channels, row_bytes = job->window->x.size * channels;
-    const int64_t step = shape->pixels * channels, input_step = step * job->window->x.stride, stop = job->stop * channels;
+    const int64_t step = shape->pixels * channels, input_step = step * job->window->x.stride;
+    const int64_t stop = job->stop * channels;
     const uint64_t whole = ert_first_bytes(step);
     uint8_t *output = job->output;
     int64_t offset = ert_tap(&job->window->x, job->first, 0) * channels;
@@ -262,9 +264,12 @@ ERT_INLINE void narrow_row(const ert_depthwise_row *job, const layout *shape, bo
         __asm__ volatile("" : "+r"(head));
         tile t = open_tile(head);
         ERT_UNROLL
-        for (int x = 0; x < 3; x++)
-            weigh(&t, load_columns(&l, offset + x * channels, row_bytes, picks ? shape->picks : NULL, &c), head, x, planes);
-        _mm512_mask_storeu_epi8(output + at, stop - at < step ? ert_first_bytes(stop - at) : whole, close_tile(&t, head, &c));
+        for (int x = 0; x < 3; x++) {
+            group column = load_columns(&l, offset + x * channels, row_bytes, picks ? shape->picks : NULL, &c);
+            weigh(&t, column, head, x, planes);
+        }
+        uint64_t written = stop - at < step ? ert_first_bytes(stop - at) : whole;
+        _mm512_mask_storeu_epi8(output + at, written, close_tile(&t, head, &c));
     }
 }
 

@@ -23,7 +23,8 @@ ert_method ert_avx512vnni_pack_scales(const ert_filter *filter, const int32_t *c
     ert_scales halves[2 * ERT_QUAD];
     memset(halves, 0, sizeof halves);
     ert_method method = ert_avx2_pack_scales(filter, channels, missing, 2 * count, halves);
-    for (int i = 0; i < count * ERT_LANES; i++) copy_lane(&halves[i / 8], method, &scales[i / ERT_LANES], i % ERT_LANES);
+    for (int i = 0; i < count * ERT_LANES; i++)
+        copy_lane(&halves[i / 8], method, &scales[i / ERT_LANES], i % ERT_LANES);
     return method;
 }
 

@@ -7,6 +7,14 @@
 
 #include "../avx2/requantize.h"
 
+/* Instrumenting every unrolled tile takes gcc minutes, and one copy of each function has the same accesses. */
+#ifdef __SANITIZE_ADDRESS__
+#undef ERT_INLINE
+#undef ERT_UNROLL
+#define ERT_INLINE static __attribute__((noipa, unused))
+#define ERT_UNROLL
+#endif
+
 #define ERT_AVX512VNNI_BEGIN ERT_TARGET_BEGIN("avx2,bmi2,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
 
 /* Four vectors of sums narrow to one of bytes. */
@@ -71,7 +79,8 @@ ERT_INLINE __m512i ert_scale_fused512(__m512i sums, const ert_scales512 *s, bool
     ERT_UNROLL
     for (int i = 0; i < 2; i++) {
         __m512i correction = _mm512_and_si512(halves[i], _mm512_set1_epi64(0x80000000));
-        halves[i] = _mm512_add_epi64(_mm512_mul_epi32(halves[i], ert_load64(s->mantissa[i])), ert_load64(s->constant[i]));
+        __m512i product = _mm512_mul_epi32(halves[i], ert_load64(s->mantissa[i]));
+        halves[i] = _mm512_add_epi64(product, ert_load64(s->constant[i]));
         if (is_signed) halves[i] = _mm512_sub_epi64(halves[i], correction);
     }
     return _mm512_srav_epi32(ert_high_words512(halves[0], halves[1]), ert_load64(s->shift));
@@ -102,7 +111,8 @@ ERT_INLINE __m512i ert_scale512(ert_sums512 sums, const ert_scales512 *s, ert_me
 
 /* The stored bytes of four vectors. Each quarter of the result has that quarter of each vector in turn. */
 ERT_INLINE __m512i ert_narrow(const __m512i scaled[ERT_QUAD], const ert_clamps512 *c) {
-    __m512i bytes = _mm512_packs_epi16(_mm512_packs_epi32(scaled[0], scaled[1]), _mm512_packs_epi32(scaled[2], scaled[3]));
+    __m512i words[2] = {_mm512_packs_epi32(scaled[0], scaled[1]), _mm512_packs_epi32(scaled[2], scaled[3])};
+    __m512i bytes = _mm512_packs_epi16(words[0], words[1]);
     if (c->is_plain) return bytes;
     return _mm512_xor_si512(_mm512_min_epi8(_mm512_max_epi8(bytes, c->low), c->high), c->flip);
 }
