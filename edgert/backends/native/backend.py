@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # The least work, in multiply-accumulates, that repays handing a part to another core and fetching its results.
 PART_WORK = 100_000
+# A faster instruction set needs more work for the same time. An estimate, from the products in an instruction.
+_RELATIVE_SPEED = {"avx512vnni": 4}
 _BLOCK_ALIGNMENT = 16
 
 
@@ -107,7 +109,8 @@ class NativeWorkload:
     def bind(self, frame: Frame) -> NativeTask:
         from edgert.backends.native import _core
 
-        core = _core.Task(self._isa, self._operators, self._steps, frame.bases, self._threads, PART_WORK)
+        part_work = PART_WORK * _RELATIVE_SPEED.get(self._isa, 1)
+        core = _core.Task(self._isa, self._operators, self._steps, frame.bases, self._threads, part_work)
         return NativeTask(core, self._step_operators)
 
 
