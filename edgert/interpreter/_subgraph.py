@@ -14,8 +14,8 @@ from edgert.engine import Engine, Variant
 from edgert.interpreter._details import tensor_details
 from edgert.models import OpenModel
 from edgert.planning import make_plan
+from edgert.session import Session
 from edgert.tensors import allocate, view
-from edgert.workspace import Session
 from planner.device import load_device
 from planner.entry import find_entry, takes_shape
 from planner.errors import Error
