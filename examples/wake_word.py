@@ -18,6 +18,7 @@ import edgert
 RATE = 16_000
 HOP = 160  # samples between rows of features: 10 ms
 SMOOTHING = 5  # scores are averaged over this many runs
+WARM_UP = 0.3  # seconds; the first scores come from an empty history, and mean nothing
 
 
 def feature_rows(path: str) -> Iterator[tuple[float, list[float]]]:
@@ -50,6 +51,8 @@ def main() -> None:
             # Each run takes only the new rows. The model keeps what it heard before in its variables.
             runner.run(features_spec.quantize([rows]), out=[stored])
             rows.clear()
+            if seconds < WARM_UP:
+                continue
             recent.append(score_spec.dequantize(stored).item())
             highest = max(highest, recent[-1])
             was_awake, awake = awake, sum(recent) / SMOOTHING >= args.threshold

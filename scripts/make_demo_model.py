@@ -109,7 +109,7 @@ class Network:
         def initial(shape: Shape, fan_in: int) -> Array:
             return (rng.standard_normal(shape) * np.sqrt(2 / fan_in)).astype(np.float32)
 
-        self.layers = []
+        self.layers: list[Convolution] = []
         channels = 3
         for kind, kernel, stride, outputs in LAYERS:
             shape = (kernel**2, channels, outputs) if kind == "CONV_2D" else (kernel**2, channels)

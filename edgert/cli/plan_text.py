@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from edgert.cli.output import print_table, say
+from planner.capabilities import OPAQUE
 from planner.graph import describe
 from planner.sizes import format_size
 
@@ -96,9 +97,11 @@ def _facts(plan: Document) -> list[tuple[str, str]]:
     for side in ("input", "output"):
         rows += [(side, f"{tensor_text(tensor)} {tensor['name']}") for tensor in plan[f"{side}s"]]
     rows += [("region", _region(region)) for region in plan["regions"]]
-    if plan["runtime"] == "tflm":
-        return rows
     operators = plan["operators"]
+    if plan["runtime"] == "tflm":
+        unknown = [op["id"] for op in operators if op["kind"] == OPAQUE]
+        caution = f"operator {_some(unknown)}: your program must supply the kernel, and its scratch is not counted"
+        return rows + [("unknown", caution)] * bool(unknown)
     counts = ", ".join(f"{count} {name}" for name, count in Counter(op["backend"] for op in operators).most_common())
     threads = f"{plan['threads']} thread{'s' * (plan['threads'] > 1)}"
     rows.append(("plan", f"goal {plan['goal']}, {threads}, {plan['rounding']} rounding"))

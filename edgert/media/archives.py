@@ -6,7 +6,7 @@ import io
 import math
 import zipfile
 from collections.abc import Mapping
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -15,12 +15,14 @@ from planner.errors import InputError
 from planner.files import write_atomically
 from planner.graph import Array, describe
 
+_npy: Any = np.lib.format  # numpy's stubs leave it untyped
+
 
 def read_npy(file: IO[bytes]) -> Array:
     """The header is judged first, because numpy allocates whatever it states."""
     try:
-        version = np.lib.format.read_magic(file)
-        read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+        version = _npy.read_magic(file)
+        read_header = _npy.read_array_header_1_0 if version == (1, 0) else _npy.read_array_header_2_0
         shape, _, dtype = read_header(file)
         if dtype.kind not in "biufc":
             kind = "pickled Python objects" if dtype.hasobject else str(dtype)
@@ -28,7 +30,7 @@ def read_npy(file: IO[bytes]) -> Array:
         if math.prod(shape) * dtype.itemsize > limits.TENSOR_BYTES:
             raise InputError(f"the array is {describe(dtype, shape)}, past the limit of {limits.TENSOR_BYTES:,} bytes")
         file.seek(0)
-        array = np.lib.format.read_array(file, allow_pickle=False)
+        array = _npy.read_array(file, allow_pickle=False)
     except InputError:
         raise
     except Exception as error:  # from numpy's parser, the tokenizer under it, or a decompressor

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from planner.errors import InputError
 
 _NUMBERED = re.compile(r"""["']?([0-9]{1,9})["']?(?:\s*([:,;=|)]|\.(?![0-9])|\s-\s)\s*|\s+)(\S.*)""")
-_BACKGROUND = re.compile(r"[_\W]*(background|bg|dummy|none|unlabeled)?[_\W]*", re.IGNORECASE)
+_BACKGROUND = re.compile(r"[_\W]*+(background|bg|dummy|none|unlabeled)?[_\W]*", re.IGNORECASE)
 
 
 class Labels(NamedTuple):
@@ -44,6 +44,8 @@ def parse_labels(text: str, source: str, classes: int | None) -> Labels:
 
 def _numbered(lines: Sequence[str], source: str) -> dict[int, str] | None:
     """None for plain labels, which may start with a number too, as "30 km/h" does."""
+    if lines[0].startswith("{") and lines[-1].endswith("}") and len(lines) > 2:  # a dict, with an entry a line
+        lines = [line.strip() for line in "\n".join(lines)[1:-1].strip().split("\n")]
     matches = [_NUMBERED.fullmatch(line) for line in lines]
     has_header = len(matches) > 2 and not matches[0] and matches[1] is not None and int(matches[1][1]) == 0
     found = [match for match in matches[has_header:] if match]

@@ -30,7 +30,7 @@ class Detector(NamedTuple):
     boxes: int
     classes: int
     scores: int
-    count: int | None
+    total: int | None  # how many boxes are real
     box_format: BoxFormat
     class_count: int | None = None
 
@@ -186,8 +186,8 @@ def find_boxes(
 
     scores, classes, numbers = real(detector.scores), real(detector.classes), real(detector.boxes)
     count = min(len(scores), len(classes), len(numbers) // 4)
-    if detector.count is not None:
-        count = int(np.clip(real(detector.count).sum(), 0, count))
+    if detector.total is not None:
+        count = int(np.clip(real(detector.total).sum(), 0, count))
     form, order, in_pixels = detector.box_format
     boxes = numbers[: 4 * count].reshape(count, 4)[:, list(order)]
     if form == "center":

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from edgert import TensorSpec
+from edgert.media.results import describe_outputs, find_boxes, make_reading
+from planner.graph import Graph
+from planner.tflite.metadata import BoxFormat, LabelFile, TensorMetadata
+
+
+def reading(arrays, embedded):
+    specs = [TensorSpec("", array.shape, array.dtype, 0.0, 0) for array in arrays]
+    return make_reading(Graph((), (), (), ()), range(len(arrays)), specs, embedded, None)
+
+
+def labelled(name=""):
+    return TensorMetadata(name, labels=LabelFile("labels.txt", "cat\ndog\n", True))
+
+
+@pytest.mark.parametrize(
+    ("box_format", "box"),
+    [
+        (BoxFormat("boundaries", (1, 0, 3, 2), False), [0.2, 0.1, 0.6, 0.5]),
+        (BoxFormat("upper_left", (0, 1, 2, 3), False), [0.1, 0.2, 0.4, 0.4]),
+        (BoxFormat("center", (0, 1, 2, 3), True), [3, 8, 4, 8]),
+    ],
+)
+def test_boxes_that_only_the_metadata_describes(box_format, box):
+    outputs = [np.array(values, np.float32) for values in ([[0.9, 0.8]], [[box, box]], [1], [[1, 0]])]
+    embedded = [
+        TensorMetadata("score"),
+        TensorMetadata("location", box=box_format),
+        TensorMetadata("number of detections"),
+        labelled("category"),
+    ]
+    (found,) = find_boxes(reading(outputs, embedded), outputs, 0.5, (200, 100), (10, 20))
+    assert (found["label"], found["box"]) == ("dog", [20, 20, 100, 60])
+
+
+def test_a_map_of_classes_gives_shares():
+    outputs = [np.array([[[1, 1], [1, 0]]], np.int64)]
+    (entry,) = describe_outputs(reading(outputs, [labelled()]), outputs, 5)
+    assert [(each["label"], each["share"]) for each in entry["classes"]] == [("dog", 0.75), ("cat", 0.25)]
+
+
+def test_each_row_of_scores_is_ranked():
+    outputs = [np.array([[0.1, 0.9], [0.7, 0.3]], np.float32)]
+    (entry,) = describe_outputs(reading(outputs, [labelled()]), outputs, 1)
+    assert [(each["row"], each["label"]) for each in entry["top"]] == [(0, "dog"), (1, "cat")]

@@ -1,0 +1,90 @@
+import io
+import subprocess
+import wave
+
+import numpy as np
+import pytest
+
+from edgert import TensorSpec
+from edgert.media.sound import load_sound
+from edgert.media.target import Settings, Target
+from planner.errors import InputError
+from planner.tflite.metadata import TensorMetadata
+from tests.support.environment import program
+
+WAVEFORM = Target(
+    TensorSpec("sound", (1, 4000), np.dtype("float32"), 0.0, 0), (1, 4000), TensorMetadata(sample_rate=16_000)
+)
+
+
+def tone(rate, pitch=440, seconds=0.3):
+    return 0.5 * np.sin(2 * np.pi * pitch * np.arange(int(rate * seconds)) / rate)
+
+
+def wav(samples, rate=16_000):
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((1, 2, rate, 0, "NONE", ""))
+        writer.writeframes(np.rint(samples * 32768).astype("<i2").tobytes())
+    return file.getvalue()
+
+
+def loaded(content, target=WAVEFORM, **settings):
+    return load_sound(io.BytesIO(content), target, Settings(**settings)).array[0]
+
+
+def converted(folder, flags):
+    (folder / "in.wav").write_bytes(wav(tone(16_000)))
+    subprocess.run([program("sox"), "-D", folder / "in.wav", *flags.split(), folder / "out.wav"], check=True)
+    return (folder / "out.wav").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "flags", ["-b 8", "-b 24", "-b 32", "-e float -b 32", "-e float -b 64", "-c 6", "-r 8000", "-r 44100 -c 2 -b 24"]
+)
+def test_every_form_gives_the_same_waveform(flags, tmp_path):
+    error = np.abs(loaded(converted(tmp_path, flags)) - tone(16_000)[:4000])
+    assert error[100:].max() < (5e-3 if flags == "-b 8" else 2e-4)
+
+
+def test_compressed_sound_is_refused_by_name(tmp_path):
+    with pytest.raises(InputError, match="mu-law"):
+        loaded(converted(tmp_path, "-e mu-law"))
+
+
+def test_what_would_alias_is_removed():
+    assert np.abs(loaded(wav(tone(48_000, 12_000), 48_000))[100:]).max() < 1e-3
+
+
+def test_short_sound_is_padded_and_an_open_length_takes_it_all():
+    content = wav(tone(16_000, seconds=0.1))
+    padded = loaded(content)
+    assert padded[:1600].any() and not padded[1600:].any()
+    anything = WAVEFORM._replace(spec=TensorSpec("sound", (1, 1), np.dtype("float32"), 0.0, 0), allowed=(1, -1))
+    assert np.array_equal(loaded(content, anything), padded[:1600])
+
+
+def test_a_bare_vector_needs_the_users_word():
+    content, bare = wav(tone(16_000)), WAVEFORM._replace(embedded=TensorMetadata())
+    with pytest.raises(InputError, match=r"spectral features.*--sample-rate"):
+        loaded(content, bare)
+    assert np.array_equal(loaded(content, bare, sample_rate=16_000), loaded(content))
+    assert np.array_equal(loaded(content, bare._replace(has_fft=True)), loaded(content))
+
+
+def test_a_recording_through_a_pipe_differs_from_a_cut_download():
+    content = wav(tone(16_000))
+    assert np.array_equal(loaded(content[:40] + b"\xff" * 4 + content[44:]), loaded(content))
+    with pytest.raises(InputError, match="cut short"):
+        loaded(content[:-100])
+
+
+def test_damaged_headers_load_or_are_refused():
+    content, refused = wav(tone(16_000, seconds=0.01)), 0
+    for position in range(44):
+        for byte in (0, 3, 255):
+            try:
+                assert loaded(content[:position] + bytes([byte]) + content[position + 1 :]).shape == (4000,)
+            except InputError:
+                refused += 1
+    assert refused
