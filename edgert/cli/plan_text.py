@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from edgert.cli.output import print_table, say
-from planner.capabilities import OPAQUE
+from planner.capabilities import OPAQUE, TRANSFER
 from planner.graph import describe
 from planner.sizes import format_size
 
@@ -97,7 +97,7 @@ def _facts(plan: Document) -> list[tuple[str, str]]:
     for side in ("input", "output"):
         rows += [(side, f"{tensor_text(tensor)} {tensor['name']}") for tensor in plan[f"{side}s"]]
     rows += [("region", _region(region)) for region in plan["regions"]]
-    operators = plan["operators"]
+    operators = [op for op in plan["operators"] if op["kind"] != TRANSFER]
     if plan["runtime"] == "tflm":
         unknown = [op["id"] for op in operators if op["kind"] == OPAQUE]
         caution = f"operator {_some(unknown)}: your program must supply the kernel, and its scratch is not counted"
