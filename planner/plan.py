@@ -90,7 +90,9 @@ class Plan:
 
     @property
     def arena_bytes(self) -> int:
-        return self.state.size + self.working_bytes + self.records_bytes
+        """The host's arena, and those in the backends' own memories."""
+        elsewhere = sum(size for memory, size in self.main.layout.sizes.items() if memory != HOST)
+        return self.state.size + self.working_bytes + elsewhere + self.records_bytes
 
     @property
     def limit(self) -> int:

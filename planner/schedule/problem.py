@@ -149,7 +149,7 @@ def _storages(problem: Problem, memories: Mapping[int, str], outside: Collection
 def _in_place(problem: Problem) -> dict[int, tuple[int, int]]:
     found = {}
     for time, unit in enumerate(problem.units):
-        if unit.memory == HOST and facts_of(unit.node.kind).in_place and len(unit.node.outputs) == 1:
+        if facts_of(unit.node.kind).in_place and len(unit.node.outputs) == 1:
             target = problem.root(unit.node.op.outputs[0])[0]
             sources = filter(partial(_can_overwrite, problem, time, target), _input_roots(problem, unit))
             if (source := next(sources, None)) is not None:
