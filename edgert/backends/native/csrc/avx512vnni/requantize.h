@@ -8,7 +8,7 @@
 #include "../avx2/requantize.h"
 
 /* Instrumenting every unrolled tile takes gcc minutes, and one copy of each function has the same accesses. */
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) && !defined(__clang__)
 #undef ERT_INLINE
 #undef ERT_UNROLL
 #define ERT_INLINE static __attribute__((noipa, unused))
