@@ -8,11 +8,12 @@ from planner.capabilities import OPAQUE, Capabilities
 from planner.device import Device, Region
 from planner.entry import find_entry
 from planner.errors import BudgetError, InputError, UnsupportedError
-from planner.graph import Graph, Model, Operator, has_storage
+from planner.graph import Graph, Model, has_storage
 from planner.layout import lay_out
 from planner.lower.assign import Assigned, Choice
 from planner.lower.shaping import GraphBuilder
 from planner.lower.state import State, find_state, tensor_key
+from planner.lower.support import foreign_problem
 from planner.ops import find_facts
 from planner.options import Options
 from planner.plan import GraphPlan, Plan
@@ -21,6 +22,7 @@ from planner.schedule.problem import build_problem
 from planner.schedule.search import whole_chains
 from planner.schedule.views import find_views
 from planner.summary import describe_peak
+from planner.text import printable
 from planner.tflite import with_offline_plan
 from planner.verify import verify
 
@@ -93,8 +95,16 @@ def _as_run(graph: Graph, number: int) -> Graph:
     for index in graph.inputs:
         builder.give(index, replace(tensors[index], data=None, variable=False))
     for op in graph.operators:
+        # TFLite Micro has a driver for the Ethos-U alone.
+        if op.kind != "ethos-u" and (problem := foreign_problem(op)):
+            raise UnsupportedError(printable(f"TFLite Micro cannot run operator {op.id}: {problem}"))
+        if not find_facts(op.kind):
+            # An input that nothing wrote is the operator's own working space, as the Ethos-U's are.
+            blank = tuple(dict.fromkeys(index for index in op.inputs if builder.is_blank(index)))
+            inputs = tuple(index for index in op.inputs if index not in blank)
+            op = replace(op, kind=OPAQUE, inputs=inputs, outputs=op.outputs + blank)
         node = builder.node(op)
-        builder.emit(node.op if find_facts(op.kind) else replace(node.op, kind=OPAQUE), node.outputs)
+        builder.emit(node.op, node.outputs)
     return replace(graph, tensors=tuple(builder.tensors), operators=tuple(builder.operators))
 
 

@@ -89,6 +89,9 @@ class GraphBuilder:
             self._defined.add(len(self.tensors) - 1)
         return len(self.tensors) - 1
 
+    def is_blank(self, index: int) -> bool:
+        return index != ABSENT and index not in self._defined
+
     def give(self, index: int, tensor: Tensor) -> None:
         """Makes `index` a value that arrives from outside the graph."""
         self.tensors[index] = tensor
@@ -96,10 +99,10 @@ class GraphBuilder:
 
     def node(self, op: Operator) -> Node:
         """Checks that the operator reads only what exists by now, and writes only what does not."""
-        if op.kind == "RESHAPE" and len(op.inputs) == 2 and op.inputs[1] not in self._defined:
+        if op.kind == "RESHAPE" and len(op.inputs) == 2 and self.is_blank(op.inputs[1]):
             op = replace(op, inputs=op.inputs[:1])  # old converters left the unused shape tensor without data
         for index in op.inputs:
-            if index != ABSENT and index not in self._defined:
+            if self.is_blank(index):
                 raise ModelError(f"{op} reads tensor {index}, which has no data and which no earlier operator writes")
         for index in op.outputs:
             if index != ABSENT and self.tensors[index].variable:

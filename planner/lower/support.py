@@ -95,15 +95,18 @@ def _some(items: list[str]) -> str:
     return ", ".join(items[:_SHOWN_IDS]) + (f" and {more} more" if more > 0 else "")
 
 
+def foreign_problem(op: Operator) -> str | None:
+    """For an operator that needs an accelerator or TensorFlow beside the runtime."""
+    if op.custom_options is not None and op.kind.startswith("Flex"):
+        return f"{op.kind} needs TensorFlow itself (a Flex operator); convert the model again without SELECT_TF_OPS"
+    return f"{op.kind}: {_ACCELERATORS[op.kind]}" if op.kind in _ACCELERATORS else None
+
+
 def _problem(op: Operator) -> str | None:
     if op.custom_options is None:
         if op.kind in LOWERED or find_facts(op.kind):
             return None
         return f"{op.kind} is not implemented; convert the model without it"
-    if op.kind in _ACCELERATORS:
-        return f"{op.kind}: {_ACCELERATORS[op.kind]}"
     if op.kind not in (*LOWERED, *INTERNAL) and find_facts(op.kind):
         return None
-    if op.kind.startswith("Flex"):
-        return f"{op.kind} needs TensorFlow itself (a Flex operator); convert the model again without SELECT_TF_OPS"
-    return f"{op.kind} is a custom operator; give its implementation to edgert.register_operator"
+    return foreign_problem(op) or f"{op.kind} is a custom operator; give its implementation to edgert.register_operator"

@@ -11,6 +11,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from planner.graph import Node, Shape
+from planner.memo import per_node
 from planner.ops.facts import RowRule
 
 
@@ -40,6 +41,7 @@ def channels_first(node: Node, option: str) -> bool:
     return node.options.get(option) == "NCHW"
 
 
+@per_node
 def window_of(node: Node) -> Window:
     """The window of a 2-D convolution or pool, checked."""
     options, shape = node.options, node.input(0).shape

@@ -66,3 +66,9 @@ def test_the_verdict_names_what_is_short(tmp_path):
 def test_a_microcontroller_plan_does_not_run_here():
     with pytest.raises(edgert.DeviceError, match="export-tflm"):
         edgert.Runner(model_path("core/kws"), device="rp2350")
+
+
+def test_only_the_ethos_u_is_a_microcontrollers_accelerator():
+    assert edgert.plan(model_path("refuse/ethos_u"), device="rp2350").arena_bytes
+    with pytest.raises(edgert.UnsupportedError, match="Edge TPU"):
+        edgert.plan(model_path("refuse/edgetpu"), device="rp2350")

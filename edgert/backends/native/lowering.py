@@ -11,6 +11,7 @@ import numpy as np
 from edgert.weights import Lease, Transform
 from planner.capabilities import Needs
 from planner.graph import Array, Node, Tensor
+from planner.memo import per_node
 from planner.ops import facts_of
 from planner.ops.window import Window
 
@@ -105,6 +106,7 @@ def lowerings() -> Iterator[Lowering]:
         yield from import_module(f"edgert.backends.native.{family}").LOWERINGS
 
 
+@per_node
 def find_lowering(node: Node) -> Lowering | str:
     """The first lowering that takes the operator, or the reason why none does."""
     reason = None
