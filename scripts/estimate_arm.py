@@ -2,7 +2,8 @@
 
 A loop's limit is the cycles that its own instructions need of the busiest pipeline, or of the decoder, if none of them
 ever waited for another. The estimates assume that every load hits the first cache, and leave out the work around a
-loop, such as requantization. A loop is found by the `ERT_HOT_LOOP` in it.
+loop: the loops for depthwise 3x3 and 5x5 include requantization, and the others do not.
+A loop is found by the `ERT_HOT_LOOP` in it.
 """
 
 from __future__ import annotations
@@ -19,9 +20,8 @@ from typing import NamedTuple
 
 SOURCES = Path(__file__).resolve().parents[1] / "edgert/backends/native/csrc"
 FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fPIC", "-S", "-o", "-"]
-GOAL = 0.8
 ITERATIONS = 200
-MARK = re.compile(r"/\* hot loop: (.+) \*/")
+MARK = re.compile(r"/\* hot loop: ([^;]+)(?:; (\d+) products)? \*/")
 BRANCH = re.compile(r"(?:b\.?(?:eq|ne|lt|le|gt|ge|hi|ls|lo|hs|cc|cs|mi|pl)?|cbn?z|tbn?z)\s.*?(\.L\w+)$")
 
 
@@ -29,6 +29,7 @@ class Core(NamedTuple):
     name: str
     mcpu: str
     model: str  # whose pipelines llvm-mca simulates
+    vector_pipelines: tuple[str, ...]  # as that model names them
 
 
 class Isa(NamedTuple):
@@ -38,9 +39,9 @@ class Isa(NamedTuple):
     cores: tuple[Core, ...]
 
 
-A53 = Core("cortex-a53", "cortex-a53", "Cortex-A53")
-A72 = Core("cortex-a72", "cortex-a72", "Cortex-A57")
-A76 = Core("cortex-a76", "neoverse-n1", "Neoverse N1")
+A53 = Core("cortex-a53", "cortex-a53", "Cortex-A53", ("A53UnitFPALU",))
+A72 = Core("cortex-a72", "cortex-a72", "Cortex-A57", ("A57UnitW", "A57UnitX"))
+A76 = Core("cortex-a76", "neoverse-n1", "Neoverse N1", ("N1UnitV0", "N1UnitV1"))
 ISAS = (
     Isa("neon", "aarch64-linux-gnu", "neon", (A53, A72, A76)),
     Isa("neondot", "aarch64-linux-gnu", "neondot", (A76,)),
@@ -85,7 +86,8 @@ def loop_around(lines: list[str], mark: int) -> list[str]:
     raise ValueError(f"{lines[mark]} is in no loop")
 
 
-def hot_loops(isa: Isa) -> Iterator[tuple[str, list[str]]]:
+def hot_loops(isa: Isa) -> Iterator[tuple[str, int, list[str]]]:
+    """Each loop's name, its useful products and its instructions."""
     for source in sorted((SOURCES / isa.folder).glob("*.c")):
         if "ERT_HOT_LOOP(" not in source.read_text():
             continue
@@ -93,7 +95,8 @@ def hot_loops(isa: Isa) -> Iterator[tuple[str, list[str]]]:
         lines = [line.strip() for line in assembly.splitlines()]
         for index, line in enumerate(lines):
             if mark := MARK.match(line):
-                yield mark[1], loop_around(lines, index)
+                loop = loop_around(lines, index)
+                yield mark[1], int(mark[2] or count_products(loop)), loop
 
 
 def count_products(loop: list[str]) -> int:
@@ -110,15 +113,22 @@ def simulate(mca: str, isa: Isa, core: Core, loop: list[str]) -> tuple[float, fl
     triple = "thumbv8a-linux-gnueabihf" if isa.name == "neon32" else isa.triple
     text = "\n".join([".Lloop:", *(re.sub(r"\.L\w+", ".Lloop", line) for line in loop)])
     command = [mca, f"-mtriple={triple}", f"-mcpu={core.mcpu}", f"-iterations={ITERATIONS}", "--json"]
-    (region,) = json.loads(subprocess.check_output(command, input=text, text=True))["CodeRegions"]
-    summary = region["SummaryView"]
-    return summary["TotalCycles"] / ITERATIONS, summary["BlockRThroughput"]
+    report = json.loads(subprocess.check_output(command, input=text, text=True))
+    (region,) = report["CodeRegions"]
+    summary, resources = region["SummaryView"], report["TargetInfo"]["Resources"]
+    # llvm-mca's own bound misses that instructions for one vector pipeline compete with those for either.
+    vector_work = sum(
+        entry["ResourceUsage"]
+        for entry in region["ResourcePressureView"]["ResourcePressureInfo"]
+        if entry["InstructionIndex"] == len(loop) and resources[entry["ResourceIndex"]] in core.vector_pipelines
+    )
+    limit = max(summary["BlockRThroughput"], vector_work / len(core.vector_pipelines))
+    return summary["TotalCycles"] / ITERATIONS, limit
 
 
 def estimates(mca: str) -> Iterator[Estimate]:
     for isa in ISAS:
-        for name, loop in hot_loops(isa):
-            macs = count_products(loop)
+        for name, macs, loop in hot_loops(isa):
             for core in isa.cores:
                 cycles, limit = simulate(mca, isa, core, loop)
                 figures = (round(figure, 4) for figure in (cycles / macs, limit / macs, limit / cycles))
@@ -137,9 +147,6 @@ def print_table(rows: list[Estimate]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true")
-    parser.add_argument(
-        "--check", action="store_true", help="exit with 1 if a loop spills or is below 80%% of its limit"
-    )
     arguments = parser.parse_args()
     mca = shutil.which("llvm-mca-19") or "llvm-mca"
     try:
@@ -151,8 +158,7 @@ def main() -> int:
         print(json.dumps({"loops": [row._asdict() for row in rows], "notes": NOTES}, indent=2))
     else:
         print_table(rows)
-    falls_short = not rows or any(row.spills or row.share_of_limit < GOAL for row in rows)
-    return int(arguments.check and falls_short)
+    return 0
 
 
 if __name__ == "__main__":

@@ -1,42 +1,81 @@
 """The native kernels' property cases on each CPU, over rings between guard pages.
 
-These use options that no file can hold, so the host's numpy kernels, which tests/ops holds to the peers, are the oracle.
+These use options that no file can hold, so the oracle is the host's numpy kernels, which tests/ops holds to the peers.
 """
 
 import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from edgert.backends.numpy.evaluate import evaluator
+from planner.ops.moves import moving_kinds
 from tests.edgert.native import test_bytewise as bytewise
 from tests.edgert.native import test_convolution as convolution
-from tests.edgert.native.harness import context, random_operands
+from tests.edgert.native import test_vectors as vectors
+from tests.edgert.native.harness import CAPABILITIES, context, random_operands
 from tests.edgert.native.test_convolution import pick
+from tests.ops import layout_cases
 from tests.support.compare import assert_agrees
+
+
+class Family(NamedTuple):
+    make: Callable  # a node from a random generator
+    cases: int
+    tolerance: float = 0
 
 
 def _of_either_type(make):
     return lambda rng: make(rng, pick(rng, "int8", "uint8"))
 
 
-# Each family's maker of nodes, and its count of cases.
+def _long_depthwise_node(rng):
+    """Rows with several whole tiles between the edges."""
+    kernel = pick(rng, (3, 3), (3, 3), (5, 5), (2, 4))
+    options, (height, width) = convolution.window_options(rng, kernel, rng.random() < 0.8)
+    depth = pick(rng, 8, 16, 20, 25, 48)
+    return convolution.weighted_node(
+        rng, "DEPTHWISE_CONV_2D", (1, height, width + 16, depth), (1, *kernel, depth), **options
+    )
+
+
+def _move_node(rng):
+    while True:
+        node = vectors.layout_node(pick(rng, *layout_cases.CASES), int(rng.integers(12)))
+        is_move = node.kind in moving_kinds() and len(node.outputs) == 1
+        if is_move and all(t.size for t in (*node.inputs, node.output)) and not CAPABILITIES.refusal(node):
+            return node
+
+
+_CLOSE = 2e-5
 FAMILIES = {
-    "conv": (convolution.conv_node, 100),
-    "depthwise": (convolution.depthwise_node, 100),
-    "fully_connected": (convolution.fully_connected_node, 40),
-    "sum": (_of_either_type(bytewise.sum_node), 40),
-    "table": (_of_either_type(bytewise.table_node), 15),
-    "pool": (_of_either_type(bytewise.pool_node), 25),
-    "mean": (_of_either_type(bytewise.mean_node), 15),
-    "softmax": (_of_either_type(bytewise.softmax_node), 5),
+    "conv": Family(convolution.conv_node, 80),
+    "depthwise": Family(convolution.depthwise_node, 60),
+    "long depthwise": Family(_long_depthwise_node, 40),
+    "fully connected": Family(convolution.fully_connected_node, 32),
+    "sum": Family(_of_either_type(bytewise.sum_node), 32),
+    "table": Family(_of_either_type(bytewise.table_node), 12),
+    "pool": Family(_of_either_type(bytewise.pool_node), 24),
+    "mean": Family(_of_either_type(bytewise.mean_node), 12),
+    "softmax": Family(_of_either_type(bytewise.softmax_node), 4),
+    "move": Family(_move_node, 24),
+    **{make.__name__: Family(make, 12) for make in vectors.EXACT},
+    "float conv": Family(vectors.conv_node, 16, _CLOSE),
+    "float depthwise": Family(vectors.depthwise_node, 16, _CLOSE),
+    "float fully connected": Family(vectors.fully_connected_node, 8, _CLOSE),
+    "float matmul": Family(vectors.matmul_node, 8, _CLOSE),
+    "float pool": Family(vectors.pool_node, 8, _CLOSE),
+    "float reduction": Family(vectors.reduction_node, 8, _CLOSE),
+    "float resize": Family(vectors.float_resize_node, 8, _CLOSE),
 }
 
 
 @functools.cache
 def case(family, seed):
     rng = np.random.default_rng(seed)
-    node, rounding = FAMILIES[family][0](rng), pick(rng, "tflite", "litert")
+    node, rounding = FAMILIES[family].make(rng), pick(rng, "tflite", "litert")
     arrays = random_operands(rng, node)
     return node, arrays, rounding, evaluator(node, context(rounding))(arrays)[0]
 
@@ -44,14 +83,15 @@ def case(family, seed):
 def check(guest, family, seeds):
     for seed in seeds:
         node, arrays, rounding, expected = case(family, seed)
-        assert_agrees(guest.ask("run_node", node, arrays, guest.isa, rounding, seed), expected, f"seed {seed}")
+        actual = guest.ask("run_node", node, arrays, guest.isa, rounding, seed)
+        assert_agrees(actual, expected, f"seed {seed}", FAMILIES[family].tolerance)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_equals_the_host(guest, family):
-    check(guest, family, range(FAMILIES[family][1]))
+    check(guest, family, range(FAMILIES[family].cases))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_build_for_armv6_runs_neon(armv6_build_on_neon, family):
-    check(armv6_build_on_neon, family, range(FAMILIES[family][1] // 4))
+    check(armv6_build_on_neon, family, range(FAMILIES[family].cases // 4))

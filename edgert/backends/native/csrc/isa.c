@@ -63,6 +63,7 @@ static bool has_avx512vnni(void) {
     X(neon, lookup)        \
     X(neon, pooling)       \
     X(neondot, dense)      \
+    X(neondot, depthwise)  \
     /* end of aarch64 */
 
 #if defined(__linux__)

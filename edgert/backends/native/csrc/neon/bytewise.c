@@ -34,15 +34,17 @@ ERT_INLINE void terms_of(const ert_addend *addend, int8x16_t values, int32x4_t t
 static void add(const ert_sum *sum, const uint8_t *a, const uint8_t *b, uint8_t *out, size_t count) {
     const ert_sum s = *sum;
     const ert_clamps clamps = ert_clamps_of(&s.quantization);
+    const int8x16_t flips = vdupq_n_s8(clamps.flip);
     for (; count >= 16; count -= 16, a += 16, b += 16, out += 16) {
-        int32x4_t totals[4], others[4];
-        terms_of(&s.a, load_signed(a, clamps.flip), totals);
-        terms_of(&s.b, load_signed(b, clamps.flip), others);
+        ert_tile sums;
+        int32x4_t *totals = sums[0], others[4];
+        terms_of(&s.a, load_signed(a, flips), totals);
+        terms_of(&s.b, load_signed(b, flips), others);
         ERT_EACH(i, 4) {
             int32x4_t product = vqrdmulhq_n_s32(vaddq_s32(totals[i], others[i]), s.mantissa);
             totals[i] = vrshlq_s32(vsraq_n_s32(product, product, 31), vdupq_n_s32(s.shift));
         }
-        vst1q_u8(out, ert_stored(ert_narrow(totals[0], totals[1]), ert_narrow(totals[2], totals[3]), &clamps));
+        ert_store_tile(sums, &clamps, out, 0, 16, (ert_shape){1, ERT_WIDE});
     }
     if (count) ert_portable_add.add(sum, a, b, out, count);
 }

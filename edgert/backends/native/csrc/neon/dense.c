@@ -48,6 +48,12 @@ ERT_INLINE void add_neighbours(int32x4_t *sums, int16x8_t products) {
     ERT_ASM("sadalp %0.4s, %1.8h", "vpadal.s16 %q0, %q1", "+w"(*sums) : "w"(products));
 }
 
+/* `add_neighbours`, then new products of the low halves in the same register, which gcc would otherwise copy. */
+ERT_INLINE void add_and_multiply(int32x4_t *sums, int16x8_t *products, int8x16_t a, int8x16_t b) {
+    ERT_ASM("sadalp %0.4s, %1.8h\n\tsmull %1.8h, %2.8b, %3.8b", "vpadal.s16 %q0, %q1\n\tvmull.s8 %q1, %e2, %e3",
+            "+w"(*sums), "+w"(*products) : "w"(a), "w"(b));
+}
+
 /* Eight elements. Each batch's products join the sums between the next batch's, since that takes another pipeline. */
 ERT_INLINE void pairs_step(ert_tile sums, ert_reader *r, ert_shape k) {
     const int width = k.pixels * k.vectors <= BATCH ? k.vectors : ERT_NARROW, per_round = k.vectors / width;
@@ -60,8 +66,10 @@ ERT_INLINE void pairs_step(ert_tile sums, ert_reader *r, ert_shape k) {
     }
     ERT_EACH(batch, 2 * per_round) {
         ERT_EACH(v, width) ERT_EACH(p, k.pixels) {
-            if (batch) add_neighbours(&sums[p][(batch - 1) % per_round * width + v], products[p][v]);
-            products[p][v] = ert_multiply(inputs[p], weights[v], 0);
+            if (batch)
+                add_and_multiply(&sums[p][(batch - 1) % per_round * width + v], &products[p][v], inputs[p], weights[v]);
+            else
+                products[p][v] = ert_multiply(inputs[p], weights[v], 0);
         }
         ERT_EACH(v, width) {
             ERT_EACH(p, k.pixels) {
@@ -77,20 +85,28 @@ ERT_INLINE void pairs_step(ert_tile sums, ert_reader *r, ert_shape k) {
 ERT_INLINE void pairs_segment(const ert_product *p, ert_tile sums, ert_reader *reader, ert_shape k) {
     int32_t left = p->depth;
     do {
-        ERT_HOT_LOOP("dense, pairs", k, ERT_TILE_PIXELS);
-        ERT_HOT_LOOP("GEMV, pairs", k, 1);
+        if (ert_is_whole(k)) ERT_HOT_LOOP("dense, pairs");
+        if (ert_is_one_pixel(k)) ERT_HOT_LOOP("GEMV, pairs");
         pairs_step(sums, reader, k);
     } while (left -= 8);
 }
 
-ERT_INLINE int16x4_t take_words(const uint8_t **from) {
-    int16x4_t words;
+/* The most 16-bit inputs that a multiplication can pick its lane from. */
+typedef ERT_EITHER(int16x8_t, int16x4_t) lanes;
+enum { LANES = sizeof(lanes) / sizeof(int16_t) };
+
+/* Reads at least four, which the patch's slack allows. */
+ERT_INLINE lanes take_words(const uint8_t **from, int count) {
+    lanes words;
 #if ERT_ARM64
-    __asm__ volatile("ldr %d0, %1" : "=x"(words) : "m"(*(const ert_8_bytes *)*from));
-    *from += sizeof words;
+    if (count > 4)
+        __asm__ volatile("ldr %q0, %1" : "=x"(words) : "m"(*(const ert_16_bytes *)*from));
+    else
+        __asm__ volatile("ldr %d0, %1" : "=x"(words) : "m"(*(const ert_8_bytes *)*from));
 #else
-    __asm__ volatile("vld1.16 {%P0}, [%1]!" : "=x"(words), "+r"(*from));
+    __asm__ volatile("vld1.16 {%P0}, [%1]" : "=x"(words) : "r"(*from));
 #endif
+    *from += count * sizeof(int16_t);
     return words;
 }
 
@@ -103,48 +119,44 @@ ERT_INLINE int16x8_t widen_less(int8x16_t bytes, int8x16_t zero, int half) {
     return words;
 }
 
-ERT_INLINE void add_by_lane(int32x4_t *sums, int16x8_t weights, int half, int16x4_t inputs, int lane) {
+ERT_INLINE void add_by_lane(int32x4_t *sums, int16x8_t weights, int half, lanes inputs, int lane) {
 #define OPERANDS "+w"(*sums) : "w"(weights), "x"(inputs)
 #define LANE(n)                                                                                              \
     if (lane == n && half) ERT_ASM("smlal2 %0.4s, %1.8h, %2.h[" #n "]", "vmlal.s16 %q0, %f1, %P2[" #n "]", OPERANDS); \
     if (lane == n && !half) ERT_ASM("smlal %0.4s, %1.4h, %2.h[" #n "]", "vmlal.s16 %q0, %e1, %P2[" #n "]", OPERANDS);
     LANE(0) LANE(1) LANE(2) LANE(3)
+#if ERT_ARM64
+    LANE(4) LANE(5) LANE(6) LANE(7)
+#endif
 }
 
-/* One, four or eight elements. At least four are read, which the patch's slack allows. Weights are widened a turn ahead. */
+/* Up to LANES elements. Weights are widened a turn ahead. */
 ERT_INLINE void words_step(ert_tile sums, ert_reader *r, int8x16_t zero, int count, ert_shape k) {
     const int halves = k.vectors / 2, turns = count * halves;
-    int16x4_t inputs[2][ERT_TILE_PIXELS];
+    lanes inputs[ERT_TILE_PIXELS];
     int8x16_t bytes = ert_take(&r->weights, 8 * halves);
-    ERT_EACH(p, k.pixels) inputs[0][p] = take_words(&r->pixels[p]);
+    ERT_EACH(p, k.pixels) inputs[p] = take_words(&r->pixels[p], count);
     int16x8_t next = widen_less(bytes, zero, 0);
-    if (count > 4) {
-        ERT_EACH(p, k.pixels) inputs[1][p] = take_words(&r->pixels[p]);
-    }
     if (halves == 1 && count > 1) bytes = ert_take(&r->weights, 8);
     ERT_EACH(turn, turns) {
         int16x8_t weights = next;
         if (turn + 1 < turns) next = widen_less(bytes, zero, (turn + 1) % halves);
         if (turn + 2 < turns && turn % halves == 0) bytes = ert_take(&r->weights, 8 * halves);
         ERT_EACH(half, 2) ERT_EACH(p, k.pixels) {
-            int element = turn / halves;
-            add_by_lane(&sums[p][turn % halves * 2 + half], weights, half, inputs[element / 4][p], element % 4);
+            add_by_lane(&sums[p][turn % halves * 2 + half], weights, half, inputs[p], turn / halves);
         }
     }
 }
 
 ERT_INLINE void words_segment(const ert_product *p, ert_tile sums, ert_reader *reader, ert_shape k) {
     const int8x16_t zero = vdupq_n_s8((int8_t)p->quantization->weight_zero);
-    const uint32_t depth = (uint32_t)p->depth, longest = ERT_EITHER(8, 4);
-    for (int32_t steps = depth / longest; steps; steps--) {
-        ERT_HOT_LOOP("dense, words", k, ERT_TILE_PIXELS);
-        words_step(sums, reader, zero, longest, k);
+    uint32_t depth = (uint32_t)p->depth;
+    for (uint32_t steps = depth / LANES; steps; steps--) {
+        if (ert_is_whole(k)) ERT_HOT_LOOP("dense, words");
+        words_step(sums, reader, zero, LANES, k);
     }
-    if (depth % longest >= 4) words_step(sums, reader, zero, 4, k);
-    for (int32_t left = depth & 3; left; left--) {
-        words_step(sums, reader, zero, 1, k);
-        ERT_EACH(i, k.pixels) reader->pixels[i] -= 3 * sizeof(int16_t);
-    }
+    if (depth % LANES >= 4) words_step(sums, reader, zero, 4, k);
+    for (uint32_t left = depth % 4; left; left--) words_step(sums, reader, zero, 1, k);
 }
 
 ERT_NOINLINE void multiply_pairs(const ert_product *p) { ert_run_product(p, pairs_segment); }

@@ -52,11 +52,21 @@ typedef struct {
             function(__VA_ARGS__, ERT_TILE_PIXELS - 1);          \
     } while (0)
 
-/* Names the enclosing loop in the assembly, for scripts/estimate_arm.py. */
-#define ERT_HOT_LOOP(name, shape, wanted_pixels) \
-    if ((shape).pixels == (wanted_pixels) && (shape).vectors == ERT_WIDE) __asm__ volatile("/* hot loop: " name " */")
+/* Names the enclosing loop in the assembly, for scripts/estimate_arm.py. Where not every product of the loop's
+ * instructions is useful, the name ends in "; N products". */
+#define ERT_HOT_LOOP(name) __asm__ volatile("/* hot loop: " name " */")
+
+ERT_INLINE bool ert_is_whole(ert_shape k) { return k.pixels == ERT_TILE_PIXELS && k.vectors == ERT_WIDE; }
+ERT_INLINE bool ert_is_one_pixel(ert_shape k) { return k.pixels == 1 && k.vectors == ERT_WIDE; }
 
 #define ERT_ASM(arm64, arm32, ...) __asm__ volatile(ERT_EITHER(arm64, arm32) : __VA_ARGS__)
+
+/* Sets a vector at this very point among the volatile instructions. */
+#define ERT_IN_ORDER(vector, value)           \
+    do {                                      \
+        (vector) = (value);                   \
+        __asm__ volatile("" : "+w"(vector)); \
+    } while (0)
 
 ERT_NEON_BEGIN
 
@@ -81,6 +91,21 @@ ERT_INLINE int8x16_t ert_take(const uint8_t **from, int bytes) {
         __asm__ volatile("vld1.8 {%e0}, [%1]!" : "=w"(value), "+r"(*from));
 #endif
     return value;
+}
+
+/* Loads likewise from the sum of two registers. */
+ERT_INLINE int8x16_t ert_load_at(const uint8_t *base, size_t offset, int bytes) {
+#if ERT_ARM64
+    int8x16_t value;
+    if (bytes == 16)
+        __asm__ volatile("ldr %q0, [%1, %2]" : "=w"(value) : "r"(base), "r"(offset));
+    else
+        __asm__ volatile("ldr %d0, [%1, %2]" : "=w"(value) : "r"(base), "r"(offset));
+    return value;
+#else
+    base += offset;
+    return ert_take(&base, bytes);
+#endif
 }
 
 /* SMULL of the low (0) or the high (1) halves. */

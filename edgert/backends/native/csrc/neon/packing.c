@@ -1,12 +1,14 @@
-/* Packs scales and dense panels for the three NEON instruction sets. */
+/* Packs scales, dense panels and depthwise blocks for the three NEON instruction sets. */
 #include "../isa.h"
 
 #if ERT_ARM64 || ERT_ARM32
+#include "blocks.h"
 #include "product.h"
 
 void ert_neon_pack_scales(const ert_filter *filter, int32_t first, int32_t count, ert_scales *scales) {
     const ert_quantization *q = &filter->quantization;
     memcpy(scales->bias, filter->bias + first, count * sizeof(int32_t));
+    scales->clamps = ert_clamps_of(q);
     if (filter->real) {
         memcpy(scales->real, filter->real + first, count * sizeof(double));
         scales->method = ERT_REAL;
@@ -65,6 +67,29 @@ void ert_neon_pack_panel(const ert_filter *filter, const ert_tiling *tiling, int
     uint8_t *weights = (uint8_t *)(scales + 1);
     uint8_t *end = ert_interleave(&padded, first, count, lanes, NULL, tiling->depth_unit, weights);
     if (tiling->depth_unit == 8) arrange_pairs(weights, end, lanes);
+}
+
+size_t ert_neon_pack_blocks(const ert_filter *filter, size_t block_bytes, ert_weights_packer *pack_weights,
+                            uint8_t *packed) {
+    const ert_quantization *q = &filter->quantization;
+    int32_t channels = filter->channels, taps = filter->segments * filter->depth;
+    if (channels < ERT_HALF_BLOCK) return 0;
+    size_t size = 0;
+    for (int32_t done = 0, count; done < channels; done += count, size += block_bytes) {
+        count = ert_is_wide(done, channels) ? ERT_TILE_CHANNELS : ERT_HALF_BLOCK;
+        if (!packed) continue;
+        int32_t first = ert_min(done, channels - count);
+        ert_scales *scales = (ert_scales *)(packed + size);
+        ert_neon_pack_scales(filter, first, count, scales);
+        pack_weights(filter, first, count, scales);
+        for (int32_t tap = 0; tap < taps; tap++) {
+            for (int32_t i = 0; i < count; i++) {
+                int32_t weight = ert_signed(filter->weights[tap * channels + first + i], q->flip) - q->weight_zero;
+                scales->bias[i] = ert_wrapping_add(scales->bias[i], -weight * (q->input_zero + q->flip));
+            }
+        }
+    }
+    return size;
 }
 
 #endif

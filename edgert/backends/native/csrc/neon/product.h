@@ -90,7 +90,7 @@ ERT_INLINE void ert_run_tile(const ert_product *p, const ert_strip *strip, const
         return;
     }
     ert_scale_tile(sums, scales, k);
-    ert_store_tile(sums, p->quantization, strip->output + first, p->output_stride, count, k);
+    ert_store_tile(sums, &scales->clamps, strip->output + first, p->output_stride, count, k);
 }
 
 ERT_INLINE void ert_run_strip(const ert_product *p, const ert_strip *strip, ert_segment_function *add_segment,

@@ -14,6 +14,17 @@ typedef enum {
 } ert_method;
 
 typedef struct {
+    int16_t zero;
+    int8_t low, high, flip;
+    bool is_plain; /* saturating to int8 is all that is left to do */
+} ert_clamps;
+
+ERT_INLINE ert_clamps ert_clamps_of(const ert_quantization *q) {
+    return (ert_clamps){(int16_t)q->output_zero, (int8_t)q->low, (int8_t)q->high, (int8_t)q->flip,
+                        q->low == INT8_MIN && q->high == INT8_MAX && !q->flip};
+}
+
+typedef struct {
     _Alignas(16) int32_t bias[ERT_TILE_CHANNELS];
     union {
         struct {
@@ -22,6 +33,7 @@ typedef struct {
         double real[ERT_TILE_CHANNELS];
     };
     ert_method method;
+    ert_clamps clamps;
 } ert_scales;
 
 /* Fills zeroed scales for `count` channels from `first` on. */
@@ -34,70 +46,66 @@ ERT_INLINE int32x4_t ert_shift_right(int32x4_t values, int32x4_t shift) {
     return vrshlq_s32(vsraq_n_s32(values, vandq_s32(values, shift), 31), shift);
 }
 
-ERT_INLINE int16x8_t ert_narrow(int32x4_t low, int32x4_t high) { return vcombine_s16(vqmovn_s32(low), vqmovn_s32(high)); }
-
-typedef struct {
-    int16x8_t zero;
-    int8x16_t low, high, flip;
-} ert_clamps;
-
-ERT_INLINE ert_clamps ert_clamps_of(const ert_quantization *q) {
-    return (ert_clamps){vdupq_n_s16((int16_t)q->output_zero), vdupq_n_s8((int8_t)q->low), vdupq_n_s8((int8_t)q->high),
-                        vdupq_n_s8((int8_t)q->flip)};
+/* Saturates into the low (0) or the high (1) half of `to`. */
+ERT_INLINE void ert_narrow_sums(int16x8_t *to, int32x4_t sums, int half) {
+    if (half)
+        ERT_ASM("sqxtn2 %0.8h, %1.4s", "vqmovn.s32 %f0, %q1", "+w"(*to) : "w"(sums));
+    else
+        ERT_ASM("sqxtn %0.4h, %1.4s", "vqmovn.s32 %e0, %q1", "=&w"(*to) : "w"(sums));
 }
 
-/* The stored bytes of 16 scaled values. */
-ERT_INLINE uint8x16_t ert_stored(int16x8_t low, int16x8_t high, const ert_clamps *c) {
-    int8x16_t bytes = vcombine_s8(vqmovn_s16(vqaddq_s16(low, c->zero)), vqmovn_s16(vqaddq_s16(high, c->zero)));
-    return vreinterpretq_u8_s8(veorq_s8(vminq_s8(vmaxq_s8(bytes, c->low), c->high), c->flip));
+ERT_INLINE void ert_narrow_words(int8x16_t *to, int16x8_t words, int half) {
+    if (half)
+        ERT_ASM("sqxtn2 %0.16b, %1.8h", "vqmovn.s16 %f0, %q1", "+w"(*to) : "w"(words));
+    else
+        ERT_ASM("sqxtn %0.8b, %1.8h", "vqmovn.s16 %e0, %q1", "=w"(*to) : "w"(words));
 }
+
+/* Sets each vector of a tile to `value`, a channel's vectors together. */
+#define ERT_UPDATE(tile, k, value) ERT_EACH(v, k.vectors) ERT_EACH(p, k.pixels) ERT_IN_ORDER(tile[p][v], value)
 
 /* Scales sums that hold their bias, by any method but ERT_REAL. */
 ERT_INLINE void ert_scale_tile(ert_tile sums, const ert_scales *s, ert_shape k) {
-    ert_method method = s->method;
-    if (__builtin_expect(method == ERT_GENERAL, 0)) {
-        ERT_EACH(v, k.vectors) {
-            int32x4_t left = vmaxq_s32(vld1q_s32(s->shift + 4 * v), vdupq_n_s32(0));
-            ERT_EACH(p, k.pixels) sums[p][v] = vshlq_s32(sums[p][v], left);
-        }
-    }
-    ERT_EACH(v, k.vectors) {
-        int32x4_t mantissa = vld1q_s32(s->mantissa + 4 * v);
-        ERT_EACH(p, k.pixels) sums[p][v] = vqrdmulhq_s32(sums[p][v], mantissa);
-    }
-    if (__builtin_expect(method == ERT_GENERAL, 0)) {
-        ERT_EACH(v, k.vectors) {
-            int32x4_t right = vminq_s32(vld1q_s32(s->shift + 4 * v), vdupq_n_s32(0));
-            ERT_EACH(p, k.pixels) sums[p][v] = ert_shift_right(sums[p][v], right);
-        }
+    const int32x4_t *mantissa = (const int32x4_t *)s->mantissa, *shift = (const int32x4_t *)s->shift;
+    if (__builtin_expect(s->method == ERT_GENERAL, 0)) {
+        const int32x4_t none = vdupq_n_s32(0);
+        ERT_UPDATE(sums, k, vqrdmulhq_s32(vshlq_s32(sums[p][v], vmaxq_s32(shift[v], none)), mantissa[v]));
+        ERT_UPDATE(sums, k, ert_shift_right(sums[p][v], vminq_s32(shift[v], none)));
         return;
     }
-    if (method == ERT_SIGNED) {
-        ERT_EACH(v, k.vectors) ERT_EACH(p, k.pixels) sums[p][v] = vsraq_n_s32(sums[p][v], sums[p][v], 31);
-    }
-    ERT_EACH(v, k.vectors) {
-        int32x4_t shift = vld1q_s32(s->shift + 4 * v);
-        ERT_EACH(p, k.pixels) sums[p][v] = vrshlq_s32(sums[p][v], shift);
-    }
+    int32x4_t factors[ERT_WIDE];
+    ERT_EACH(v, k.vectors) ERT_IN_ORDER(factors[v], mantissa[v]);
+    ERT_UPDATE(sums, k, vqrdmulhq_s32(sums[p][v], factors[v]));
+    ERT_EACH(v, k.vectors) ERT_IN_ORDER(factors[v], shift[v]);
+    if (__builtin_expect(s->method == ERT_SIGNED, 0)) ERT_UPDATE(sums, k, vsraq_n_s32(sums[p][v], sums[p][v], 31));
+    ERT_UPDATE(sums, k, vrshlq_s32(sums[p][v], factors[v]));
 }
 
 /* Writes `count` channels of each pixel of a scaled tile. */
-ERT_INLINE void ert_store_tile(ert_tile scaled, const ert_quantization *q, uint8_t *out, size_t stride, int32_t count,
+ERT_INLINE void ert_store_tile(ert_tile scaled, const ert_clamps *c, uint8_t *out, size_t stride, int32_t count,
                                ert_shape k) {
-    const ert_clamps clamps = ert_clamps_of(q);
-    uint8x16_t bytes[ERT_TILE_PIXELS];
-    ERT_EACH(p, k.pixels) {
-        int16x8_t low = ert_narrow(scaled[p][0], scaled[p][1]);
-        bytes[p] = ert_stored(low, k.vectors == ERT_WIDE ? ert_narrow(scaled[p][2], scaled[p][3]) : low, &clamps);
+    const int halves = k.vectors / 2;
+    int16x8_t words[ERT_TILE_PIXELS][2], zero;
+    int8x16_t bytes[ERT_TILE_PIXELS];
+    const bool is_plain = c->is_plain;
+    ERT_ASM("ld1r {%0.8h}, [%1]", "vld1.16 {%e0[], %f0[]}, [%1]", "=w"(zero) : "r"(&c->zero), "m"(c->zero));
+    ERT_EACH(i, 2) ERT_EACH(h, halves) ERT_EACH(p, k.pixels) ert_narrow_sums(&words[p][h], scaled[p][2 * h + i], i);
+    ERT_EACH(h, halves) ERT_EACH(p, k.pixels) ERT_IN_ORDER(words[p][h], vqaddq_s16(words[p][h], zero));
+    ERT_EACH(h, halves) ERT_EACH(p, k.pixels) ert_narrow_words(&bytes[p], words[p][h], h);
+    if (__builtin_expect(!is_plain, 0)) {
+        const int8x16_t low = vld1q_dup_s8(&c->low), high = vld1q_dup_s8(&c->high), flip = vld1q_dup_s8(&c->flip);
+        ERT_EACH(p, k.pixels) ERT_IN_ORDER(bytes[p], vmaxq_s8(bytes[p], low));
+        ERT_EACH(p, k.pixels) ERT_IN_ORDER(bytes[p], vminq_s8(bytes[p], high));
+        ERT_EACH(p, k.pixels) ERT_IN_ORDER(bytes[p], veorq_s8(bytes[p], flip));
     }
     if (__builtin_expect(count != 4 * k.vectors, 0)) {
-        uint8_t whole[ERT_TILE_PIXELS][ERT_TILE_CHANNELS];
-        ERT_EACH(p, k.pixels) vst1q_u8(whole[p], bytes[p]);
+        int8_t whole[ERT_TILE_PIXELS][ERT_TILE_CHANNELS];
+        ERT_EACH(p, k.pixels) vst1q_s8(whole[p], bytes[p]);
         for (int p = 0; p < k.pixels; p++) memcpy(out + p * stride, whole[p], (size_t)count);
     } else if (k.vectors == ERT_WIDE) {
-        ERT_EACH(p, k.pixels) vst1q_u8(out + p * stride, bytes[p]);
+        ERT_EACH(p, k.pixels) vst1q_s8((int8_t *)out + p * stride, bytes[p]);
     } else {
-        ERT_EACH(p, k.pixels) vst1_u8(out + p * stride, vget_low_u8(bytes[p]));
+        ERT_EACH(p, k.pixels) vst1_s8((int8_t *)out + p * stride, vget_low_s8(bytes[p]));
     }
 }
 
