@@ -120,7 +120,7 @@ def conversion_node(rng):
 
 
 def exact_unary_node(rng):
-    kind = pick(rng, "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "SQRT", "ABS", "NEG", "SQUARE")
+    kind = pick(rng, "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "ABS", "NEG", "SQUARE")
     return make_node(kind, [tensor(image_shape(rng))], tensor(()), alpha=0.25)
 
 
@@ -158,6 +158,17 @@ def test_quantizes_ties_and_huge_values_as_numpy(zero_point):
     (expected,) = evaluator(node, context())([values])
     for isa in isas():
         np.testing.assert_array_equal(run_native(np.random.default_rng(0), node, [values], isa), expected)
+
+
+def test_square_roots_are_correctly_rounded():
+    """By way of float64, since numpy's own float32 root is an approximation on 32-bit Arm."""
+    rng = np.random.default_rng(0)
+    values = np.abs(random_array(rng, (1, 5, 7, 11), "float32"))
+    roots = np.sqrt(values.astype(np.float64)).astype(np.float32)
+    for kind, expected in (("SQRT", roots), ("RSQRT", (1 / roots.astype(np.float64)).astype(np.float32))):
+        node = make_node(kind, [tensor(values.shape)], tensor(()))
+        for isa in isas():
+            np.testing.assert_array_equal(run_native(rng, node, [values], isa), expected, err_msg=isa)
 
 
 def test_division_by_zero_gives_the_largest_float():
