@@ -29,6 +29,10 @@ class InputError(Error):
     """An array, a file or an option from the caller cannot be used."""
 
 
+def bad_index(operator: object, index: int, extent: int) -> InputError:
+    return InputError(f"{operator} was given the index {index} for an axis of {extent} elements")
+
+
 class blame:
     """Reports what a rule or kernel trips over as a fault of the operator that it was given."""
 

@@ -28,7 +28,10 @@ class Task:
         """
 
     def run(self, first: int, stop: int, times: Array = ..., /) -> None:
-        """`times` is int64, and gets the clock before each step and after the last."""
+        """`times` is int64, and gets the clock before each step and after the last.
+
+        An index out of range raises IndexError(step, index, extent).
+        """
 
     def expect(self, arrays: tuple[tuple[str, int, Shape], ...], inputs: int, /) -> None:
         """Gives `direct` the kind, element size and shape of the graph's inputs, then of its outputs."""

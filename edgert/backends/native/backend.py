@@ -12,8 +12,8 @@ from edgert.backends.native.isa import current_isa
 from edgert.backends.native.lowering import Call, Lowering, Target, find_lowering, lowerings, plain
 from edgert.backends.protocol import Address, Backend, Context, DirectCall, Placed, Segment, Task, Timing
 from planner.capabilities import Capabilities, Needs
-from planner.errors import InputError
-from planner.graph import Array, Node, Tensor
+from planner.errors import InputError, bad_index
+from planner.graph import Array, Node, Operator, Tensor
 
 if TYPE_CHECKING:
     from edgert.backends.native import _core
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 # The least work, in multiply-accumulates, that repays handing a part to another core and fetching its results.
 PART_WORK = 100_000
-# A faster instruction set needs more work for the same time. An estimate, from the products in an instruction.
-_RELATIVE_SPEED = {"avx512vnni": 4}
 _BLOCK_ALIGNMENT = 16
 
 
@@ -73,16 +71,20 @@ def _operator(placed: Placed, call: Call, target: Target) -> _core._Operator:
 
 
 class NativeTask:
-    def __init__(self, core: _core.Task, step_operators: Array) -> None:
+    def __init__(self, core: _core.Task, step_operators: Array, operators: Sequence[Operator]) -> None:
         self.core = core
-        self._step_operators = step_operators
+        self._step_operators, self._operators = step_operators, operators
 
-    def run(self, first: int, stop: int) -> None:
-        self.core.run(first, stop)
+    def run(self, first: int, stop: int, *clock: Array) -> None:
+        try:
+            self.core.run(first, stop, *clock)
+        except IndexError as fault:
+            step, index, extent = fault.args
+            raise bad_index(self._operators[self._step_operators[step]], index, extent) from None
 
     def time(self, first: int, stop: int) -> Sequence[Timing]:
         clock = np.empty(stop - first + 1, np.int64)
-        self.core.run(first, stop, clock)
+        self.run(first, stop, clock)
         return list(map(Timing, self._step_operators[first:stop].tolist(), clock[:-1].tolist(), clock[1:].tolist()))
 
 
@@ -99,6 +101,7 @@ class NativeWorkload:
             counts.append(len(calls))
             labels.append("+".join(dict.fromkeys(call.label or call.kernel for call in calls)))
         self._operators = tuple(operators)
+        self._sources = [placed.node.op for placed in segment.operators]
         self.kernels: Sequence[str] = [f"{label}/{self._isa}" for label in labels]
 
         steps = np.fromiter((field for step in segment.steps for field in step), np.int32).reshape(-1, 3)
@@ -109,9 +112,8 @@ class NativeWorkload:
     def bind(self, frame: Frame) -> NativeTask:
         from edgert.backends.native import _core
 
-        part_work = PART_WORK * _RELATIVE_SPEED.get(self._isa, 1)
-        core = _core.Task(self._isa, self._operators, self._steps, frame.bases, self._threads, part_work)
-        return NativeTask(core, self._step_operators)
+        core = _core.Task(self._isa, self._operators, self._steps, frame.bases, self._threads, PART_WORK)
+        return NativeTask(core, self._step_operators, self._sources)
 
 
 class NativeBackend(Backend):

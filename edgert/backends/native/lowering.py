@@ -28,6 +28,7 @@ FAMILIES = (
     "reductions",
     "resize",
     "lstm",
+    "gathering",
 )
 
 BYTES = ("int8", "uint8")

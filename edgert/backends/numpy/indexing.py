@@ -8,7 +8,7 @@ import numpy as np
 
 from edgert.backends.numpy.kernel import ANY, FLOAT, INDEX, QUANTIZED, Function, kernel
 from edgert.backends.protocol import Context
-from planner.errors import InputError
+from planner.errors import bad_index
 from planner.graph import Array, Node, Shape
 from planner.ops.indexing import gather_axes
 
@@ -18,7 +18,7 @@ _NUMBERS = (*FLOAT, *QUANTIZED, *INDEX)
 def _checked(node: Node, indices: Array, extent: int) -> Array:
     for index in (int(indices.min()), int(indices.max())) if indices.size else ():
         if not 0 <= index < extent:
-            raise InputError(f"{node.op} was given the index {index} for an axis of {extent} elements")
+            raise bad_index(node.op, index, extent)
     return indices.astype(np.intp)
 
 

@@ -101,3 +101,24 @@ def test_a_chain_that_works_in_place(depth, monkeypatch):
     for kind, others in (("NEG", []), ("MUL", [slopes]), ("SQUARE", []), ("SUB", [slopes]), ("TANH", [])):
         value = builder.add(kind, [value, *others], tensor(()))
     compare_backends(builder.model([value]), monkeypatch)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_gathers(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    shape = tuple(between(rng, 1, 5) for _ in range(between(rng, 1, 4)))
+    source, axis = tensor(shape, pick(rng, "int8", "int16", "float32", "int64")), between(rng, 0, len(shape) - 1)
+    index_type = pick(rng, "int16", "int32", "int64")
+    indices = constant(rng.integers(0, shape[axis], (2, 3)), index_type)
+    compare_backends(single("GATHER", [source, indices], tensor((), source.type), axis=axis), monkeypatch)
+    coordinates = constant(rng.integers(0, shape[: axis + 1], (4, axis + 1)), index_type)
+    compare_backends(single("GATHER_ND", [source, coordinates], tensor((), source.type)), monkeypatch)
+
+
+@pytest.mark.parametrize("index", [-1, 3, 2**40])
+def test_an_index_out_of_range_is_named(index):
+    isas()
+    runner = edgert.Runner(single("GATHER", [constant([1.0, 2.0, 3.0]), tensor((2,), "int64")], tensor(())))
+    with pytest.raises(edgert.InputError, match=rf"0 \(GATHER\) was given the index {index} for an axis of 3"):
+        runner.run(np.array([0, index], np.int64))
+    assert runner.run(np.array([2, 0], np.int64))[0].tolist() == [3, 1]

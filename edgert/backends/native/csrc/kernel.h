@@ -27,6 +27,12 @@ typedef struct {
     int32_t ring;
 } ert_rows;
 
+/* An index that its axis lacks. An extent of 0 means that there was none. */
+typedef struct {
+    int64_t index;
+    int32_t extent;
+} ert_fault;
+
 /* One thread's share of one step. */
 typedef struct {
     const ert_isa *isa;
@@ -38,6 +44,7 @@ typedef struct {
     uint8_t *scratch;                    /* this part's own, aligned to 16 */
     size_t scratch_bytes;                /* at least what the lowering asked for */
     uint8_t *carry;                      /* shared by all parts and steps, aligned to 16 */
+    ert_fault *fault;                    /* a kernel that runs on one thread may fill it, which ends the run */
 } ert_call;
 
 typedef struct {

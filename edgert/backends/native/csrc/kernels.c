@@ -12,6 +12,7 @@
     X(softmax)        \
     X(move)           \
     X(fill)           \
+    X(gather)         \
     X(resize_nearest) \
     ERT_VECTOR_KERNELS(X) \
     /* end of kernels */

@@ -38,10 +38,13 @@ static void resolve(ert_call *call, const ert_operator *op, uint8_t *const *base
     call->carry = bases[0] + op->carry_offset;
 }
 
-void ert_run(const ert_program *program, uint8_t *const *bases, size_t first, size_t stop, int64_t *times) {
-    shared_step shared = {.call = {.isa = program->isa, .parts = 1}};
+size_t ert_run(const ert_program *program, uint8_t *const *bases, size_t first, size_t stop, int64_t *times,
+               ert_fault *fault) {
+    shared_step shared = {.call = {.isa = program->isa, .parts = 1, .fault = fault}};
+    *fault = (ert_fault){0, 0};
     bool has_pool = false;
-    for (size_t index = first; index < stop; index++) {
+    size_t index = first;
+    for (; index < stop; index++) {
         const ert_step *step = &program->steps[index];
         if (times) *times++ = ert_nanoseconds();
         shared.call.start = step->start;
@@ -57,7 +60,9 @@ void ert_run(const ert_program *program, uint8_t *const *bases, size_t first, si
             else
                 op->kernel->run(&shared.call);
         }
+        if (fault->extent) break;
     }
     if (times) *times = ert_nanoseconds();
     if (has_pool) ert_pool_release();
+    return index;
 }

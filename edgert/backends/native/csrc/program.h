@@ -35,7 +35,9 @@ typedef struct {
     int64_t part_work; /* the least work that is worth a thread */
 } ert_program;
 
-/* Runs steps [first, stop). If `times` is not NULL, it gets the clock before each step and after the last. */
-void ert_run(const ert_program *program, uint8_t *const *bases, size_t first, size_t stop, int64_t *times);
+/* Runs steps [first, stop). If `times` is not NULL, it gets the clock before each step and after the last.
+ * Returns `stop`, or the step that filled `fault`. */
+size_t ert_run(const ert_program *program, uint8_t *const *bases, size_t first, size_t stop, int64_t *times,
+               ert_fault *fault);
 
 #endif

@@ -78,13 +78,18 @@ def _not_negative(node: Node, body: Body) -> Body:
     return guarded(node, body, lambda x: x < zero, "takes the root of a negative number")
 
 
+def _root(x: Array) -> Array:
+    """Through float64, since numpy's float32 root is misrounded on 32-bit Arm."""
+    return np.sqrt(x, dtype=np.float64).astype(x.dtype)
+
+
 @elementwise("SQRT", types=_SIGNED, needs=table_needs)
 def _sqrt(node: Node, rounding: str) -> Body:
     if not is_quantized(node.output):
-        return ufunc(np.sqrt)
+        return real_function(node, _root)
     scale, out_scale = np.float32(node.input(0).scale), np.float32(node.output.scale)
     # Alone among the quantized functions, it truncates.
-    body = quantized(node, lambda x: to_integer(np.sqrt(x.astype(np.float32) * scale) / out_scale))
+    body = quantized(node, lambda x: to_integer(_root(x.astype(np.float32) * scale) / out_scale))
     return _not_negative(node, body)
 
 
@@ -92,10 +97,10 @@ def _sqrt(node: Node, rounding: str) -> Body:
 def _rsqrt(node: Node, rounding: str) -> Body:
     source, target = node.input(0), node.output
     if not is_quantized(target):
-        return real_function(node, lambda x: 1 / np.sqrt(x))
+        return real_function(node, lambda x: 1 / _root(x))
     if target.type == "int16":
         highest = np.float32(32767) * np.float32(target.scale)
-        return _not_negative(node, real_function(node, lambda x: np.where(x > 0, 1 / np.sqrt(x), highest)))
+        return _not_negative(node, real_function(node, lambda x: np.where(x > 0, 1 / _root(x), highest)))
     unit = scale_product([math.sqrt(source.scale), target.scale], rounding)
     output = Multiplier.of(float(1 / np.float64(unit)))
 

@@ -37,10 +37,17 @@ static bool take_base(ert_task *task, Py_ssize_t index) {
     return false;
 }
 
-static void run_steps(ert_task *task, Py_ssize_t first, Py_ssize_t stop, int64_t *times) {
+static bool run_steps(ert_task *task, Py_ssize_t first, Py_ssize_t stop, int64_t *times) {
+    ert_fault fault;
+    Py_ssize_t reached;
     Py_BEGIN_ALLOW_THREADS
-    ert_run(&task->program, task->addresses, (size_t)first, (size_t)stop, times);
+    reached = (Py_ssize_t)ert_run(&task->program, task->addresses, (size_t)first, (size_t)stop, times, &fault);
     Py_END_ALLOW_THREADS
+    if (reached == stop) return true;
+    PyObject *details = Py_BuildValue("nLi", reached, (long long)fault.index, (int)fault.extent);
+    if (details) PyErr_SetObject(PyExc_IndexError, details);
+    Py_XDECREF(details);
+    return false;
 }
 
 static bool run_on_bases(ert_task *task, Py_ssize_t first, Py_ssize_t stop, int64_t *times) {
@@ -50,7 +57,7 @@ static bool run_on_bases(ert_task *task, Py_ssize_t first, Py_ssize_t stop, int6
         task->addresses[i] = &nowhere;
         if (task->needs[i].used) ready = take_base(task, i);
     }
-    if (ready) run_steps(task, first, stop, times);
+    if (ready) ready = run_steps(task, first, stop, times);
     end(task);
     return ready;
 }
@@ -162,7 +169,7 @@ PyObject *ert_task_direct(PyObject *self, PyObject *const *args, Py_ssize_t coun
     bool ready = take_base(task, 0) && take_base(task, 1) &&
                  take_arrays(task, args[0], ARENA_BASES, task->input_count, false) &&
                  take_arrays(task, args[1], first_output, task->base_count - first_output, true) && are_apart(task);
-    if (ready) run_steps(task, 0, task->step_count, NULL);
+    if (ready) ready = run_steps(task, 0, task->step_count, NULL);
     end(task);
     if (!ready && PyErr_Occurred()) {
         /* The caller's slower way will say what is wrong with an array, but an interrupt must not be lost. */
