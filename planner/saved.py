@@ -125,7 +125,7 @@ def parse_saved(text: str, name: str) -> Saved:
             raise ValueError("its version or its size is impossible")
         options = dict(document["options"])
         options["backend"] = tuple(options["backend"])
-        options["shapes"] = options["shapes"] and tuple(map(tuple, options["shapes"]))
+        options["shapes"] = None if options["shapes"] is None else tuple(map(tuple, options["shapes"]))
         return Saved(
             document["model"]["blake2b_256"],
             device_from_json(document["device"]),

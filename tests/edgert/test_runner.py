@@ -137,7 +137,7 @@ def test_wrong_keywords_are_refused(keywords):
 @pytest.mark.parametrize(("backend", "allowed"), [("native", 512), ("numpy", 112 << 10)])
 @pytest.mark.parametrize("name", ["resnet8", "vww", "mobilenet_v2"])
 def test_a_run_with_out_allocates_no_buffer(name, backend, allowed):
-    """numpy reports its buffers to tracemalloc. What is allowed is Python's objects and einsum's three fixed buffers."""
+    """numpy reports its buffers to tracemalloc. Python's objects and einsum's three fixed buffers are allowed."""
     runner = edgert.Runner(model_path(f"core/{name}"), backend=backend)
     x = picture(runner)
     out = runner.run(x)

@@ -11,7 +11,7 @@ import edgert
 from planner.micro import export_for_micro
 from planner.tflite import read_model
 from tests.support.environment import model_path, need, shared
-from tests.support.models import random_inputs
+from tests.support.models import Builder, constant, random_inputs, tensor
 
 MODELS = ["core/vww", "core/kws", "core/resnet8", "core/micro_speech", "wide/yolo_fastest", "wide/okay_nabu"]
 
@@ -72,3 +72,10 @@ def test_only_the_ethos_u_is_a_microcontrollers_accelerator():
     assert edgert.plan(model_path("refuse/ethos_u"), device="rp2350").arena_bytes
     with pytest.raises(edgert.UnsupportedError, match="Edge TPU"):
         edgert.plan(model_path("refuse/edgetpu"), device="rp2350")
+
+
+def test_a_tensor_that_is_written_twice_is_refused():
+    builder, x = Builder(), tensor((4,))
+    builder.add("RESHAPE", [builder.add("RESHAPE", [x, constant([4])], tensor((4,))), constant([4])], x)
+    with pytest.raises(edgert.ModelError, match="already has a value"):
+        edgert.plan(builder.model([x], [x]), device="rp2350")

@@ -89,12 +89,20 @@ def test_planning_again_never_exceeds_the_stored_size(tmp_path):
         ({"model": {"blake2b_256": "00"}}, "another model"),
         ({"graphs": []}, "damaged"),
         ({"options": {}}, "damaged"),
+        ({"options": {"backend": ["auto"], "shapes": 0}}, "damaged"),
         ({"arena_bytes": 16}, "damaged"),
     ],
 )
 def test_refuses(path, change, message):
     edit(path, **change)
     with pytest.raises(edgert.ModelError, match=message):
+        edgert.Runner(MODEL, plan=path)
+
+
+def test_a_loaded_plan_names_only_known_memory(path):
+    (graph,) = json.loads(path.read_text())["graphs"]
+    edit(path, graphs=[graph | {"sizes": [*graph["sizes"], ["state", 16]]}])
+    with pytest.raises(edgert.ModelError, match="unknown memory"):
         edgert.Runner(MODEL, plan=path)
 
 
