@@ -206,7 +206,7 @@ ERT_INLINE void run_tile(const strip *s, const tap_pixels *table, const uint8_t 
 
 ERT_INLINE void run_strip(const strip *s, variant kind, int pixels) {
     const uint8_t *block = s->job->packed;
-    int32_t done = 0, taps = s->taps;
+    int32_t done = 0, channels = s->channels, taps = s->taps;
     if (kind == SIGNED_3X3 || kind == SIGNED_5X5) taps = (int32_t)(kind * kind);
     /* The 18 pointers of a 3x3 tile fit in aarch64's registers, where a copy that nothing else can reach ends up. */
     tap_pixels copy[3 * 3];
@@ -214,13 +214,14 @@ ERT_INLINE void run_strip(const strip *s, variant kind, int pixels) {
     if (copies) {
         ERT_EACH(tap, 3 * 3) ERT_EACH(p, pixels) copy[tap][p] = s->table[tap][p];
     }
-    for (; ert_is_wide(done, s->channels); done += ERT_TILE_CHANNELS, block += block_bytes(taps)) {
+    for (; ert_is_wide(done, ERT_EITHER(s->channels, channels)); done += ERT_TILE_CHANNELS, block += block_bytes(taps)) {
         __asm__ volatile("" : "+r"(s)); /* or gcc works out every address ahead, and spills */
-        int32_t first = ert_min(done, s->channels - ERT_TILE_CHANNELS);
+        int32_t first = ert_min(done, ERT_EITHER(s->channels, channels) - ERT_TILE_CHANNELS);
         run_tile(s, copies ? copy : s->table, block, first, kind, (ert_shape){pixels, ERT_WIDE});
     }
-    for (; done < s->channels; done += ERT_HALF_BLOCK, block += block_bytes(taps))
-        run_tile(s, s->table, block, ert_min(done, s->channels - ERT_HALF_BLOCK), kind, (ert_shape){pixels, ERT_NARROW});
+    channels = ERT_EITHER(s->channels, channels); /* aarch64 has no register to keep it in */
+    for (; done < channels; done += ERT_HALF_BLOCK, block += block_bytes(taps))
+        run_tile(s, s->table, block, ert_min(done, channels - ERT_HALF_BLOCK), kind, (ert_shape){pixels, ERT_NARROW});
 }
 
 ERT_NOINLINE void run_signed(const strip *s, int32_t count) { ERT_WITH_PIXELS(count, run_strip, s, SIGNED); }

@@ -37,7 +37,12 @@ typedef struct {
     int pixels, vectors;
 } ert_shape;
 
+/* Given a factor, clang unrolls before inlining has made the counts known, and nested loops then take it minutes. */
+#if defined(__clang__)
+#define ERT_EACH(index, count) _Pragma("clang loop unroll(full)") for (int index = 0; index < (count); index++)
+#else
 #define ERT_EACH(index, count) ERT_UNROLL for (int index = 0; index < (count); index++)
+#endif
 
 /* Calls `function(..., pixels)` with the count as a constant. */
 #define ERT_WITH_PIXELS(count, function, ...)                    \
