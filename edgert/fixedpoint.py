@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ def round_half_away(values: Any) -> Any:
 def quantize_multiplier(real: Any) -> tuple[Array, Array]:
     """Splits multipliers into int64 `(mantissa, shift)` with real = mantissa * 2**(shift - 31)."""
     fraction, exponent = np.frexp(np.asarray(real, np.float64))
-    mantissa = round_half_away(fraction * 2.0**31).astype(np.int64)
+    # Adding the half is exact here, since the product has no more than 23 bits after its point.
+    mantissa = (fraction * 2.0**31 + np.copysign(0.5, fraction)).astype(np.int64)
     carried = mantissa == 2**31
     shift = exponent.astype(np.int64) + carried
     vanishes = shift < -31
@@ -54,13 +56,13 @@ def activation_range(node: Node, output: Tensor | None = None) -> tuple[Any, Any
     if output.dtype.kind == "f":
         return low, high
     limits = np.iinfo(output.dtype)
-    scale = np.float32(output.scale or 1.0)
+    least, most, scale = limits.min, limits.max, output.scale or 1.0
 
     def stored(bound: float) -> int:
-        if np.isinf(bound):
-            return limits.max if bound > 0 else limits.min
-        with np.errstate(over="ignore"):
-            steps = float(np.clip(np.float32(bound) / scale, -(2.0**40), 2.0**40))
-        return min(max(output.zero_point + int(round_half_away(steps)), limits.min), limits.max)
+        if math.isinf(bound):
+            return most if bound > 0 else least
+        # Rounding the float64 quotient of two float32 values gives their float32 quotient.
+        steps = float(np.float32(min(abs(bound) / scale, 2.0**40)))
+        return min(max(output.zero_point + int(math.copysign(math.floor(steps + 0.5), bound)), least), most)
 
     return stored(low), stored(high)

@@ -23,7 +23,6 @@ from planner.graph import Array, Model, Node
 from planner.options import Options
 from planner.request import Request, assemble
 from planner.sizes import parse_size
-from planner.summary import io_bytes
 
 if TYPE_CHECKING:
     from planner.saved import Saved
@@ -45,7 +44,7 @@ class Plan:
     @property
     def io_bytes(self) -> int:
         """The inputs and outputs, which lie in the caller's arrays."""
-        return io_bytes(self._plan)
+        return self._plan.io_bytes
 
     @property
     def bound_bytes(self) -> int:

@@ -95,6 +95,11 @@ class Plan:
         return self.state.size + self.working_bytes + elsewhere + self.records_bytes
 
     @property
+    def io_bytes(self) -> int:
+        graph = self.main.graph
+        return sum(graph.tensors[i].nbytes for i in (*graph.inputs, *graph.outputs) if not graph.tensors[i].dynamic)
+
+    @property
     def limit(self) -> int:
         return memory_limit(self.device, self.options)
 

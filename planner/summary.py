@@ -44,11 +44,6 @@ def describe_peak(graph: GraphPlan) -> str:
     return printable(text)
 
 
-def io_bytes(plan: Plan) -> int:
-    graph = plan.main.graph
-    return sum(graph.tensors[i].nbytes for i in (*graph.inputs, *graph.outputs) if not graph.tensors[i].dynamic)
-
-
 def summarize(plan: Plan) -> dict[str, Any]:
     """Plain values, ready for JSON."""
     main, options = plan.main, plan.options
@@ -66,7 +61,7 @@ def summarize(plan: Plan) -> dict[str, Any]:
         "tensor_bytes": max(live_bytes(main, ("tensor", "ring")), default=0),
         "state_bytes": plan.state.size,
         "records_bytes": plan.records_bytes,
-        "io_bytes": io_bytes(plan),
+        "io_bytes": plan.io_bytes,
         "bound_bytes": plan.bound_bytes,
         "weights_bytes": plan.model.weights_bytes,
         "regions": _regions(plan),

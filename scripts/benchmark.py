@@ -42,6 +42,10 @@ from planner.text import printable  # noqa: E402
 MODELS = ROOT.parent / "shared" / "models"
 BYTECODE = ROOT / "build" / "bytecode"
 LITERT = "ai_edge_litert"
+OWN_RIVALS: dict[str, dict[str, Any]] = {
+    "fastest-plan": {"goal": "speed", "budget": None},
+    "one-thread": {"threads": 1},
+}
 BURST = 0.02  # seconds
 SETTLE = 0.025  # for the other side's threads to stop spinning
 FEWEST_TURNS = 3
@@ -99,9 +103,9 @@ def take_turns(calls: Sequence[Callable[[], object]], seconds: float, settle: fl
 
 def race(case: Case, args: argparse.Namespace, scout: Peer) -> Row:
     rival: Callable[[], object]
-    if args.rival == "fastest-plan":
-        unbounded: dict[str, Any] = case.keywords | {"goal": "speed", "budget": None}
-        rival = partial(edgert.Runner(case.path, **unbounded).run, *case.inputs)
+    if args.rival in OWN_RIVALS:
+        keywords: dict[str, Any] = case.keywords | OWN_RIVALS[args.rival]
+        rival = partial(edgert.Runner(case.path, **keywords).run, *case.inputs)
     else:
         scout.run(case.path.read_bytes(), [case.inputs], KERNELS[args.rival])  # a crash there spares this process
         rival = peer_call(LITERT, str(case.path), KERNELS[args.rival], args.threads, case.inputs)
@@ -223,7 +227,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--goal", default="speed", choices=["speed", "memory"])
     add("--budget")
     add("--rounding", default="tflite", choices=["tflite", "litert"])
-    add("--rival", default="default", choices=[*KERNELS, "fastest-plan"], help="LiteRT's kernels, or edgert unbounded")
+    add("--rival", default="default", choices=[*KERNELS, *OWN_RIVALS], help="LiteRT's kernels, or edgert's")
     add("--layers", action="store_true", help="each layer's time, and its share of the best convolution's MAC rate")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--memory", action="store_true", help="peak resident memory above importing numpy")
@@ -231,7 +235,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--saved-plan", action="store_true", help="with --memory: load a saved plan in place of planning")
     add("--json", action="store_true")
     args = parser.parse_args(argv)
-    if args.rival == "fastest-plan" and (args.memory or args.startup):
+    if args.rival in OWN_RIVALS and (args.memory or args.startup):
         parser.error("--memory and --startup compare with LiteRT")
     return args
 
@@ -239,14 +243,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(argv)
     unit = "MB" if args.memory else "ms"
-    rival = "edgert's fastest plan" if args.rival == "fastest-plan" else f"LiteRT, {args.rival}"
+    rival = f"{'edgert' if args.rival in OWN_RIVALS else 'LiteRT'}, {args.rival}"
     scout = Peer("litert")
     peaks: dict[str, float] = {}
     rows = []
     try:
         chosen = list(select(args.models, args.budget))
         isa = current_isa() if available() else None
-        if args.rival != "fastest-plan":
+        if args.rival not in OWN_RIVALS:
             scout.start()
         if not args.json:
             print(f"{cpu_name()}, {isa}; backend {args.backend}, {args.threads} thread(s); against {rival}")

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # The least work, in multiply-accumulates, that repays handing a part to another core and fetching its results.
 PART_WORK = 100_000
+# A run of fewer parts than this is over before a second core has repaid waking it and filling its cache.
+_FEWEST_PARTS = 20
 _BLOCK_ALIGNMENT = 16
 
 
@@ -94,11 +96,13 @@ class NativeWorkload:
         target = Target(self._isa, context.rounding, context.weights)
         operators: list[_core._Operator] = []
         counts, labels = [], []
+        self._work = 0
         for placed in segment.operators:
             node = placed.node
             calls = _lowering(node).lower(node, target) if any(tensor.size for tensor in node.outputs) else ()
             operators.extend(_operator(placed, call, target) for call in calls)
             counts.append(len(calls))
+            self._work += sum(call.work for call in calls)
             labels.append("+".join(dict.fromkeys(call.label or call.kernel for call in calls)))
         self._operators = tuple(operators)
         self._sources = [placed.node.op for placed in segment.operators]
@@ -112,7 +116,8 @@ class NativeWorkload:
     def bind(self, frame: Frame) -> NativeTask:
         from edgert.backends.native import _core
 
-        core = _core.Task(self._isa, self._operators, self._steps, frame.bases, self._threads, PART_WORK)
+        threads = self._threads if self._work >= _FEWEST_PARTS * PART_WORK else 1
+        core = _core.Task(self._isa, self._operators, self._steps, frame.bases, threads, PART_WORK)
         return NativeTask(core, self._step_operators, self._sources)
 
 

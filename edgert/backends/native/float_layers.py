@@ -29,7 +29,7 @@ def _is_matrix(node: Node) -> bool:
 
 def _is_depthwise(node: Node) -> bool:
     """Any other depthwise convolution runs as a plain one with a group for each input channel."""
-    if node.kind != "DEPTHWISE_CONV_2D" or channels_first(node, "input_layout"):
+    if node.kind != "DEPTHWISE_CONV_2D":
         return False
     return node.input(0).shape[3] == node.output.shape[3] and node.input(1).shape[1] <= MOST_LINES
 
@@ -62,6 +62,8 @@ def _layer_refusal(node: Node) -> str | None:
         return "it has no weights"
     if channels_first(node, "output_layout"):
         return "it writes only channels last"
+    if channels_first(node, "input_layout") and node.kind == "DEPTHWISE_CONV_2D":
+        return "it reads only channels last"
     if node.options.get("weights_format", "DEFAULT") != "DEFAULT":
         return "its weights are shuffled"
     return None if _is_matrix(node) else window_refusal(window_of(node))

@@ -70,8 +70,8 @@ def _table(function: Callable[[Array, int], Array], integer_bits: int) -> Array:
 
 
 def _int8_parts(node: Node, layer: Layer, target: Target) -> tuple[Sequence[int], tuple[Array, ...]]:
-    from edgert.backends.numpy.transcendental import sigmoid_int16, tanh_int16
     from edgert.scaling import Multiplier
+    from edgert.transcendental import sigmoid_int16, tanh_int16
 
     assert layer.cell is not None
     source, state, hidden = node.input(layer.source), node.input(layer.state), node.intermediates[-1]

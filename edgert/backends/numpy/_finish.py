@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
+from edgert.backends.numpy.kernel import Do, assign
 from edgert.fixedpoint import activation_range, multiply_quantized, round_half_away
 from edgert.requantize import Requantization, requantization
 from planner.graph import Array, Node
 
-# Takes (sums, spare, out): contiguous arrays of one shape, whose last axis holds the channels of `repeat` pixels.
+# Takes (sums, spare, out, do): contiguous arrays of one shape, whose last axis holds the channels of `repeat` pixels.
 # `spare` is float64 and only quantized outputs use it. `sums` may be the same array as either of the others.
-Finish = Callable[[Array, Array, Array], None]
+Finish = Callable[[Array, Array, Array, Do], None]
 
 # Moves a tie away from zero. Within the range of a byte, it moves no other multiple of 2**-31 across a half.
 _NUDGE = 1 + 2.0**-42
@@ -26,10 +28,10 @@ def float_finish(node: Node, bias: Array | None, repeat: int) -> Finish:
     clamps = bool(np.isfinite(low))
     biases = np.zeros((), np.float32) if bias is None else np.tile(bias.ravel(), repeat)
 
-    def finish(sums: Array, spare: Array, out: Array) -> None:
-        np.add(sums, biases, out)
+    def finish(sums: Array, spare: Array, out: Array, do: Do) -> None:
+        do(np.add, sums, biases, out)
         if clamps:
-            out.clip(low, high, out)
+            do(out.clip, low, high, out)
 
     return finish
 
@@ -43,12 +45,12 @@ def quantized_finish(node: Node, rounding: str, bias: Array, bound: Array, repea
         if _float64_is_exact(rule, zero_point, lowest, bias, bound):
             return _float64_form(rule, zero_point, lowest, bias).repeated(repeat).apply
 
-    def finish(sums: Array, spare: Array, out: Array) -> None:
+    def in_integers(sums: Array, out: Array) -> None:
         totals = sums.reshape(-1, len(bias)).astype(np.int64)
         totals += bias
         out.reshape(totals.shape)[...] = _requantize(totals, rule, zero_point)
 
-    return finish
+    return lambda sums, spare, out, do: do(in_integers, sums, out)
 
 
 def _requantize(totals: Array, rule: Requantization, zero_point: int) -> Array:
@@ -67,7 +69,7 @@ def _requantize(totals: Array, rule: Requantization, zero_point: int) -> Array:
 
 
 class _Float64Form(NamedTuple):
-    """The two roundings in four passes, or seven where negative values matter.
+    """The two roundings as one multiply-add, or two where negative values matter.
 
     Values are counted from the type's lowest, so that the truncating cast to a byte rounds down.
     """
@@ -87,18 +89,22 @@ class _Float64Form(NamedTuple):
             second_factor=None if self.second_factor is None else np.tile(self.second_factor, repeat),
         )
 
-    def apply(self, sums: Array, spare: Array, out: Array) -> None:
+    def apply(self, sums: Array, spare: Array, out: Array, do: Do) -> None:
+        """Casts are passes of their own, which is faster than numpy's buffered ones."""
         factor, offset, second_factor, second_offset, low, high, sign_bit = self
-        np.multiply(sums, factor, spare)
-        np.add(spare, offset, spare)
+        if sums is not spare:
+            assign(spare, sums, do)
+        do(np.multiply, spare, factor, spare)
+        do(np.add, spare, offset, spare)
         if second_factor is not None:
-            np.floor(spare, spare)
-            np.multiply(spare, second_factor, spare)
-            np.add(spare, second_offset, spare)
+            do(np.floor, spare, spare)
+            do(np.multiply, spare, second_factor, spare)
+            do(np.add, spare, second_offset, spare)
         stored = out.view(np.uint8)
-        spare.clip(low, high, stored, casting="unsafe")
+        do(spare.clip, low, high, spare)
+        assign(stored, spare, do)
         if sign_bit is not None:
-            np.bitwise_xor(stored, sign_bit, stored)
+            do(np.bitwise_xor, stored, sign_bit, stored)
 
 
 def _float64_form(rule: Requantization, zero_point: int, lowest: int, bias: Array) -> _Float64Form:
@@ -143,5 +149,5 @@ def _steps_agree(rule: Requantization, zero_point: int, lowest: int, bias: Array
     near = np.floor(halves / multiplier) + np.arange(-3, 4)[:, None, None]
     sums = np.clip(near - bias, -bound, bound).reshape(-1, len(bias))
     found = np.empty(sums.shape, np.int8 if lowest else np.uint8)
-    _float64_form(rule, zero_point, lowest, bias).apply(sums, np.empty_like(sums), found)
+    _float64_form(rule, zero_point, lowest, bias).apply(sums, np.empty_like(sums), found, call)
     return np.array_equal(found, _requantize(sums.astype(np.int64) + bias, rule, zero_point))

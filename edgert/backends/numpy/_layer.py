@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgert.backends.numpy._finish import Finish, float_finish, quantized_finish
+from edgert.backends.numpy.kernel import Do
 from edgert.backends.protocol import Context
 from edgert.requantize import weight_zero_point
 from edgert.weights import Transform
@@ -21,6 +22,7 @@ _EXACT = 2**24
 _SAFE_DEPTH = {"int8": _EXACT // (128 * 255), "uint8": _EXACT // (255 * 255)}
 # numpy's loops pay a price per start, so per-channel constants are repeated to about this many elements.
 _LONG_RUN = 2048
+_FEW_VECTORS, _LARGE_MATRIX = 10, 1 << 15
 
 
 def may_split(node: Node, depth: int) -> bool:
@@ -67,17 +69,23 @@ class Layer(NamedTuple):
 
     finish: Finish
     part_depth: int | None  # the depth of each partial sum, where the whole one could be inexact
+    exact: bool = True  # so that the order of additions cannot show
 
-    def multiply(self, inputs: Array, matrix: Array, sums: Array, spare: Array) -> Array:
+    def multiply(self, inputs: Array, matrix: Array, sums: Array, spare: Array, do: Do) -> Array:
         """`inputs @ matrix`, left in `sums` or `spare`, whichever is returned."""
-        if self.part_depth is None:
-            np.matmul(inputs, matrix, _by_group(sums, matrix))
+        few = matrix.ndim == 2 and len(inputs) <= _FEW_VECTORS and matrix.size >= _LARGE_MATRIX
+        if self.part_depth is None and few and self.exact:
+            # BLAS would spend longer packing the weights than these vectors take one at a time.
+            do(np.matmul, matrix.T, inputs[:, :, None], sums.reshape(len(inputs), -1, 1))
             return sums
-        spare.fill(0)
+        if self.part_depth is None:
+            do(np.matmul, inputs, matrix, _by_group(sums, matrix))
+            return sums
+        do(spare.fill, 0)
         for start in range(0, matrix.shape[-2], self.part_depth):
             part = slice(start, start + self.part_depth)
-            np.matmul(inputs[..., part], matrix[..., part, :], _by_group(sums, matrix))
-            spare += sums
+            do(np.matmul, inputs[..., part], matrix[..., part, :], _by_group(sums, matrix))
+            do(np.add, spare, sums, spare)
         return spare
 
 
@@ -85,7 +93,7 @@ def layer_of(node: Node, context: Context, filters: Array, bias: Array | None, r
     """`filters` are the widened weights, as (output channels, depth)."""
     source = node.input(0)
     if source.type == "float32":
-        return Layer(float_finish(node, bias, repeat), None)
+        return Layer(float_finish(node, bias, repeat), None, exact=False)
     total = filters.sum(1, FLOAT64)
     positive = np.maximum(filters, 0).sum(1, FLOAT64)
     negative = positive - total

@@ -20,7 +20,7 @@ from edgert.backends.numpy._layer import (
     widened,
 )
 from edgert.backends.numpy._tiles import TILE_BYTES, Region
-from edgert.backends.numpy.kernel import RowFunction, Work
+from edgert.backends.numpy.kernel import Do, Replayable, RowFunction, Work, assign
 from edgert.backends.protocol import Context
 from planner.capabilities import Needs
 from planner.graph import Array, Node
@@ -84,24 +84,24 @@ def prepare_pointwise(node: Node, context: Context) -> RowFunction:
     tile_of = cache(lambda vectors: _tile(node, vectors, repeat))
     asymmetric = bool(node.options.get("asymmetric_quantize_inputs"))
 
-    def plain(vectors: Array, out: Array, scratch: Array) -> None:
-        layer.multiply(vectors, matrix, out, out)
-        layer.finish(out, out, out)
+    def plain(vectors: Array, out: Array, scratch: Array, do: Do) -> None:
+        layer.multiply(vectors, matrix, out, out, do)
+        layer.finish(out, out, out, do)
 
-    def hybrid(vectors: Array, out: Array, scratch: Array) -> None:
+    def hybrid(vectors: Array, out: Array, scratch: Array, do: Do) -> None:
         inputs = tile_of(len(vectors)).inputs.within(scratch)
         inputs[...] = vectors
         grid = grid_of(inputs, (1,), asymmetric, context.rounding)
         grid.quantize(inputs)
         sums = np.matmul(inputs, matrix, out.reshape(-1, channels))
         sums *= grid.scale * weight_scales(node)
-        layer.finish(out, out, out)
+        layer.finish(out, out, out, do)
 
-    def quantized(vectors: Array, out: Array, scratch: Array) -> None:
+    def quantized(vectors: Array, out: Array, scratch: Array, do: Do) -> None:
         tile = tile_of(len(vectors))
         inputs, spare = tile.inputs.within(scratch), tile.spare.within(scratch)
-        inputs[...] = vectors
-        layer.finish(layer.multiply(inputs, matrix, tile.sums.within(scratch), spare), spare, out)
+        assign(inputs, vectors, do)
+        layer.finish(layer.multiply(inputs, matrix, tile.sums.within(scratch), spare, do), spare, out, do)
 
     compute = plain if _is_plain_float(node) else hybrid if is_hybrid(node) else quantized
     # An output of rank 2 is one row, however many the input has.
@@ -115,7 +115,8 @@ def prepare_pointwise(node: Node, context: Context) -> RowFunction:
         while start < stop:
             source_slot, slot = start % len(source), start // repeat % len(output)
             runs = min(min(stop - start, len(source) - source_slot, most) // repeat, len(output) - slot)
-            compute(source[source_slot : source_slot + runs * repeat], output[slot : slot + runs], work.scratch)
+            vectors = source[source_slot : source_slot + runs * repeat]
+            compute(vectors, output[slot : slot + runs], work.scratch, work.do)
             start += runs * repeat
 
-    return run
+    return run if compute is hybrid else Replayable(run)

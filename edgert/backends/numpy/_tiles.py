@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgert.backends.numpy.kernel import Rows
+from edgert.backends.numpy.kernel import Do, Rows, assign
 from planner.graph import Array, Shape
 from planner.ops.window import Window
 
-# A tile's temporaries should stay in the second-level cache from one pass to the next.
-TILE_BYTES = 384 * 1024
+# A tile's temporaries should stay in cache from one pass to the next, but each tile pays for a dozen calls.
+TILE_BYTES = 640 * 1024
 
 
 class Region(NamedTuple):
@@ -36,6 +37,11 @@ class Region(NamedTuple):
     def seen_as(self, shape: Shape, steps: Shape) -> Region:
         """The same bytes, with strides counted in elements."""
         return Region(shape, self.dtype, self.offset, tuple(step * self.dtype.itemsize for step in steps))
+
+    def in_runs(self, axes: int) -> Region:
+        """With its last axes, which are contiguous, as one element, which numpy copies without starting a loop."""
+        run = np.dtype((np.void, math.prod(self.shape[-axes:]) * self.dtype.itemsize))
+        return Region(self.shape[:-axes], run, self.offset, self.strides and self.strides[:-axes])
 
 
 def tallest_tile(scratch_of: Callable[[int], int]) -> int:
@@ -81,14 +87,14 @@ class Stage:
         """The staged lines from one output row to the next, and from one row of the window to the next."""
         return (1, rows) if self._banded else (self._y.stride, 1)
 
-    def load(self, stage: Array, source: Rows, image: int, line: int, padding: Any) -> None:
+    def load(self, stage: Array, source: Rows, image: int, line: int, padding: Any, do: Do = call) -> None:
         """Fills the stage of a tile that starts at output line `line`."""
         y = self._y
         top = line * y.stride - y.before
         bands, lines = stage.shape[:2]
         step = y.stride if self._banded else 1
         if self._has_margins or top < 0 or top + (bands - 1) * y.dilation + (lines - 1) * step >= y.size:
-            stage.fill(padding)
+            do(stage.fill, padding)
         base, data = image * y.size, source.data
         for band in range(bands):
             first = top + band * y.dilation
@@ -98,5 +104,9 @@ class Stage:
                 slot = (base + first + done * step) % len(data)
                 rows = data[slot : slot + (stop - done) * step : step]
                 count = len(rows)
-                stage[band, done : done + count, self._inside] = rows[:, self._columns] if self._columns else rows
+                assign(
+                    stage[band, done : done + count, self._inside],
+                    rows[:, self._columns] if self._columns else rows,
+                    do,
+                )
                 done += count

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,16 +22,19 @@ from edgert.backends.numpy._layer import (
     widened,
 )
 from edgert.backends.numpy._tiles import Region, Stage, image_tiles, tallest_tile
-from edgert.backends.numpy.kernel import RowFunction, Rows, Work
+from edgert.backends.numpy.kernel import Do, Replayable, RowFunction, Rows, Work, assign
 from edgert.backends.protocol import Context
+from edgert.tensors import NOTHING
 from edgert.weights import Transform
 from planner.capabilities import Needs
 from planner.graph import Array, Node
 from planner.ops.convolution import is_hybrid
 from planner.ops.window import channels_first, window_of
 
-# Takes (operand, sums, spare), and returns whichever of the last two holds the result.
-_Weigh = Callable[[Array, Array, Array], Array]
+# Takes (operand, sums, spare, do), and returns whichever of `sums` and `spare` holds the result.
+_Weigh = Callable[[Array, Array, Array, Do], Array]
+
+_MOST_COPIES = 12
 
 
 class _Tile(NamedTuple):
@@ -75,6 +79,16 @@ class _Geometry:
         windows, patches, operand = self._runs(stage, rows, repeat) if self.elementwise else self._patches(stage, rows)
         spare = Region(sums.shape, FLOAT64, patches.end if self._may_split else stage.offset)
         return _Tile(stage, windows, patches, operand, sums, spare, result)
+
+    def gather(self, patches: Region, windows: Region, scratch: Array, do: Do) -> None:
+        """Copies in as few and as long loops as the layout allows."""
+        by_lines = not self.elementwise and self.groups == 1 and self.window.x.dilation == 1
+        target, source = (region.in_runs(1 + by_lines).within(scratch) for region in (patches, windows))
+        if by_lines and self.window.y.kernel <= _MOST_COPIES < math.prod(target.shape[:-1]) // _MOST_COPIES:
+            for line in range(self.window.y.kernel):
+                assign(target[..., line], source[..., line], do)
+        else:
+            assign(target, source, do)
 
     def _patches(self, stage: Region, rows: int) -> tuple[Region | None, Region, Region]:
         """One row of `depth` inputs for each group and output pixel."""
@@ -127,8 +141,8 @@ def _pack(node: Node, context: Context, geometry: _Geometry, repeat: int) -> tup
         runs = context.weights.get(node.input(1), widen, Transform(("by tap", node.kind, repeat), by_tap))
         taps = runs.reshape(geometry.window.y.kernel, geometry.window.x.kernel, -1)
 
-        def add_taps(operand: Array, sums: Array, spare: Array) -> Array:
-            np.einsum("yxhwc,hwc->yxc", operand, taps, out=sums.reshape(len(operand), -1, sums.shape[1]))
+        def add_taps(operand: Array, sums: Array, spare: Array, do: Do) -> Array:
+            do(partial(np.einsum, out=sums.reshape(len(operand), -1, sums.shape[1])), "yxhwc,hwc->yxc", operand, taps)
             return sums
 
         return layer_of(node, context, runs[:, :channels].T, bias, repeat), add_taps
@@ -136,7 +150,7 @@ def _pack(node: Node, context: Context, geometry: _Geometry, repeat: int) -> tup
     filters = by_channel(context.weights.get(node.input(1), widen))
     matrix = filters.reshape(groups, -1, depth).transpose(0, 2, 1) if groups > 1 else filters.T
     layer = layer_of(node, context, filters, bias, repeat)
-    return layer, lambda operand, sums, spare: layer.multiply(operand, matrix, sums, spare)
+    return layer, lambda operand, sums, spare, do: layer.multiply(operand, matrix, sums, spare, do)
 
 
 def _is_asymmetric(node: Node, groups: int) -> bool:
@@ -157,23 +171,26 @@ def prepare_windowed(node: Node, context: Context) -> RowFunction:
     planar = channels_first(node, "input_layout")
     reads_whole_images = planar or hybrid
 
-    def compute(source: Rows, image: int, line: int, rows: Array, scratch: Array, grid: Grid | None) -> None:
-        tile = tile_of(len(rows))
+    def compute(source: Rows, image: int, line: int, rows: Array, work: Work, grid: Grid | None) -> None:
+        tile, scratch, do = tile_of(len(rows)), work.scratch, work.do
         stage = tile.stage.within(scratch)
-        geometry.stage.load(stage, source, image, line, padding)
+        if source.data is NOTHING:
+            do(geometry.stage.load, stage, source, image, line, padding)
+        else:
+            geometry.stage.load(stage, source, image, line, padding, do)
         if grid is not None:
             grid.quantize(stage)
         if tile.windows is not None:
-            tile.patches.within(scratch)[...] = tile.windows.within(scratch)
+            geometry.gather(tile.patches, tile.windows, scratch, do)
         out = tile.result.within(scratch) if geometry.transposes else rows.reshape(-1, repeat * channels)
         sums, spare = (out, out) if is_float else (tile.sums.within(scratch), tile.spare.within(scratch))
-        sums = weigh(tile.operand.within(scratch), sums, spare)
+        sums = weigh(tile.operand.within(scratch), sums, spare, do)
         if grid is not None:
             pixels = sums.reshape(-1, channels)
             pixels *= grid.scale.ravel() * weight_scales(node)
-        layer.finish(sums, spare, out)
+        layer.finish(sums, spare, out, do)
         if geometry.transposes:
-            rows[...] = out.reshape(rows.shape)
+            assign(rows, out.reshape(rows.shape), do)
 
     def run(work: Work) -> None:
         source = work.inputs[0]
@@ -181,14 +198,14 @@ def prepare_windowed(node: Node, context: Context) -> RowFunction:
         grid = None
         for image, line, rows in _output_tiles(node, geometry, work):
             if not reads_whole_images:
-                compute(source, image, line, rows, work.scratch, None)
+                compute(source, image, line, rows, work, None)
                 continue
             pixels = source.data.reshape(node.input(0).shape)[image]
             if hybrid and line == 0:
                 grid = grid_of(pixels, (0, 1, 2), asymmetric, context.rounding)
-            compute(Rows(pixels.transpose(1, 2, 0) if planar else pixels), 0, line, rows, work.scratch, grid)
+            compute(Rows(pixels.transpose(1, 2, 0) if planar else pixels), 0, line, rows, work, grid)
 
-    return run
+    return run if hybrid else Replayable(run, follows_input=not planar)
 
 
 def _output_tiles(node: Node, geometry: _Geometry, work: Work) -> Iterator[tuple[int, int, Array]]:

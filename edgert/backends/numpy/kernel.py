@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
+from operator import call
 from typing import Any, NamedTuple
 
 from edgert.backends.protocol import Context
@@ -34,6 +35,10 @@ class Rows:
             start += count
 
 
+# Called as do(function, *arguments). It makes the call, or notes it down to be made on every run.
+Do = Callable[..., object]
+
+
 class Work(NamedTuple):
     """A row kernel's arguments."""
 
@@ -43,6 +48,7 @@ class Work(NamedTuple):
     stop: int
     scratch: Array  # uint8, aligned to 16, as large as `needs` asked for the tallest step
     carry: Array
+    do: Do = call
 
 
 # Takes the operator's inputs (None where absent), and returns its output or a tuple of them. It changes no
@@ -51,6 +57,32 @@ class Work(NamedTuple):
 Function = Callable[..., Any]
 # Writes its rows in place, and keeps its large temporaries in scratch.
 RowFunction = Callable[[Work], None]
+
+
+class Replayable:
+    """A row function that touches elements only through `Work.do`, so its views need making only once."""
+
+    def __init__(self, function: RowFunction, follows_input: bool = False) -> None:
+        self._function = function
+        # Whether its recording still holds if input 0 is empty now and is pointed at another array for each run.
+        self.follows_input = follows_input
+
+    def __call__(self, work: Work) -> None:
+        self._function(work)
+
+    def recorded(self, work: Work) -> Callable[[], None]:
+        calls: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
+        self._function(work._replace(do=lambda function, *arguments: calls.append((function, arguments))))
+
+        def replay() -> None:
+            for function, arguments in calls:
+                function(*arguments)
+
+        return replay
+
+
+def assign(target: Array, source: Any, do: Do) -> None:
+    do(target.__setitem__, ..., source)
 
 
 def _accept(node: Node) -> str | None:

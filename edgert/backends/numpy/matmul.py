@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def _weighted(
 
     def plain(source: Array, product: Callable[[Array], Array]) -> Array:
         sums = product(source)
-        finish(sums, sums, sums)
+        finish(sums, sums, sums, call)
         return sums
 
     def hybrid(source: Array, product: Callable[[Array], Array]) -> Array:
@@ -63,7 +64,7 @@ def _weighted(
     def quantized(source: Array, product: Callable[[Array], Array]) -> Array:
         sums = np.ascontiguousarray(product(np.subtract(source, zero_point, dtype=dtype)))
         out = np.empty(sums.shape, output.dtype)
-        finish(sums, np.empty(sums.shape, FLOAT64), out)
+        finish(sums, np.empty(sums.shape, FLOAT64), out, call)
         return out
 
     return hybrid if is_hybrid(node) else plain if output.type == "float32" else quantized

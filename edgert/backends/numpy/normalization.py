@@ -10,7 +10,10 @@ import numpy as np
 
 from edgert.backends.numpy.kernel import FLOAT, QUANTIZED, RowFunction, Work, kernel
 from edgert.backends.numpy.pieces import TILE, matching_runs, step_size
-from edgert.backends.numpy.transcendental import (
+from edgert.backends.protocol import Context
+from edgert.fixedpoint import multiply_quantized, rounding_shift
+from edgert.scaling import Multiplier, scale_product, softmax_scaling
+from edgert.transcendental import (
     bit_length,
     interpolate_int16,
     inverse_root,
@@ -18,9 +21,6 @@ from edgert.backends.numpy.transcendental import (
     reciprocal,
     sample_int16,
 )
-from edgert.backends.protocol import Context
-from edgert.fixedpoint import multiply_quantized, rounding_shift
-from edgert.scaling import Multiplier, scale_product, softmax_scaling
 from planner.capabilities import Needs
 from planner.graph import Array, Node
 

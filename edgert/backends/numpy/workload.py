@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from edgert.backends.numpy.evaluate import evaluator, kernel_of, refusal, with_values
-from edgert.backends.numpy.kernel import Rows, Work
+from edgert.backends.numpy.kernel import Replayable, Rows, Work
 from edgert.backends.protocol import WORKING, Address, Context, Placed, Segment, Timing
 from edgert.tensors import FIRST_IO, NOTHING, Frame, view
 from planner.capabilities import Needs
@@ -21,8 +21,11 @@ from planner.lower.shaping import sized
 from planner.ops import facts_of
 from planner.ops.facts import same_rows
 
-# numpy casts and broadcasts through buffers of its own, outside the arena. This keeps them to a few KiB, and in L1.
-_BUFFER_ELEMENTS = 1_024
+# numpy casts and broadcasts through buffers of its own, outside the arena. Short ones take a few KiB, and let
+# it broadcast longer runs without copying them.
+_BUFFER_ELEMENTS = 512
+# A recorded step keeps a few KiB of views, which a plan of thousands of short steps should not pay.
+_MOST_RECORDED_STEPS = 16
 
 
 def streams(node: Node) -> bool:
@@ -132,12 +135,19 @@ class _Bound:
             scratch, carry = (
                 working[offset : offset + size] for offset, size in (self._placed.scratch, self._placed.carry)
             )
-            action = partial(self._run_rows, Work(self._inputs, self._outputs, start, stop, scratch, carry))
+            work = Work(self._inputs, self._outputs, start, stop, scratch, carry)
+            few_steps = (stop - start) * _MOST_RECORDED_STEPS >= self._placed.rows
+            function, action = self._function, partial(self._run_rows, work)
+            if isinstance(function, Replayable) and few_steps and self._can_replay(function):
+                action = function.recorded(work)
         elif stop - start == self._placed.rows:
             action = self._run_whole
         else:
             action = partial(self._run_slices, start, stop)
         return partial(self._run_fresh, action, start) if self._moving or self._late else action
+
+    def _can_replay(self, function: Replayable) -> bool:
+        return all(rows is self._inputs[0] and function.follows_input for rows, _, _ in self._moving)
 
     def _run_fresh(self, action: Callable[[], None], start: int) -> None:
         for rows, tensor, address in self._moving:

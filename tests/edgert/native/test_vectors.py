@@ -194,7 +194,7 @@ def window(rng):
 
 
 def weighted(rng, kind, shape, weights_shape, channels, **options):
-    if kind != "FULLY_CONNECTED" and rng.random() < 0.15:
+    if kind == "CONV_2D" and rng.random() < 0.15:
         shape, options["input_layout"] = (shape[0], shape[3], *shape[1:3]), "NCHW"
     inputs = [tensor(shape), operand(rng, weights_shape, known=True), operand(rng, (channels,), known=True)]
     return make_node(kind, inputs[: pick(rng, 2, 3, 3)], tensor(()), **options)
