@@ -4,7 +4,7 @@
 #include "lookup.h"
 #include "window.h"
 
-enum { HEADER_BYTES = ERT_PACK_ALIGNMENT, SLACK_BYTES = 2 * ERT_MAX_DEPTH_UNIT };
+enum { HEADER_BYTES = ERT_PACK_ALIGNMENT, SLACK_BYTES = 2 * ERT_MAX_DEPTH_UNIT, SHORT_LINE = 128 };
 enum {
     POINTWISE, /* each output pixel reads the input pixel of its number */
     LINES,     /* pieces of padded input rows, which neighbouring windows share */
@@ -111,13 +111,15 @@ static void run_pointwise(conv *c, ert_range pixels) {
     const ert_rows *input = &c->call->operands[0], *output = &c->call->operands[1];
     int32_t depth = c->params->filter.depth, channels = c->params->filter.channels;
     bool in_place = c->element == 1 && !c->flip && c->product.depth == depth;
-    int32_t room = in_place ? INT32_MAX : c->capacity / depth;
     c->product.pixel_stride = (size_t)depth * c->element;
     for (int32_t pixel = pixels.start, count; pixel < pixels.stop; pixel += count) {
         int32_t readable = (pixels.stop - pixel) * depth, writable = (pixels.stop - pixel) * channels;
         const uint8_t *from = ert_span(input, pixel * depth, &readable);
         uint8_t *to = ert_span(output, pixel * channels, &writable);
-        count = portion(c, ert_min(readable / depth, writable / channels), room);
+        /* A short step usually goes in one piece, and should not wait for three divisions to find that out. */
+        count = pixels.stop - pixel;
+        if (readable < count * depth || writable < count * channels || (!in_place && readable > c->capacity))
+            count = portion(c, ert_min(readable / depth, writable / channels), in_place ? count : c->capacity / depth);
         if (in_place)
             c->product.patch = from;
         else
@@ -136,11 +138,28 @@ typedef struct {
 /* How many gathered lines apart the windows of neighbouring output rows start. */
 static int32_t line_step(const ert_axis *y) { return y->dilation == 1 ? ert_min(y->stride, y->kernel) : y->kernel; }
 
+/* The lines under one output row. They have the same margins, so short ones are padded all at once. */
+static void gather_short_lines(const conv *c, const block *b, int32_t width) {
+    const ert_window *w = &c->params->window;
+    const ert_rows *input = &c->call->operands[0];
+    int32_t x = ert_tap(&w->x, b->x, 0), before = ert_clamp(-x, 0, width);
+    int32_t count = ert_clamp(w->x.size - x - before, 0, width - before) * w->channels;
+    uint8_t *to = c->call->scratch + before * w->channels * c->element;
+    pad(c, c->call->scratch, w->y.kernel * width * w->channels);
+    for (int32_t k = 0; count && k < w->y.kernel; k++, to += width * w->channels * c->element) {
+        int32_t line = ert_tap(&w->y, b->y, k);
+        if (ert_inside(&w->y, line))
+            gather(c, to, ert_row(input, b->image * w->y.size + line) + (x + before) * w->channels, count);
+    }
+}
+
 static void run_lines(conv *c, const block *b) {
     const ert_window *w = &c->params->window;
     int32_t width = (b->columns - 1) * w->x.stride + w->x.kernel, step = line_step(&w->y);
     uint8_t *to = c->call->scratch;
-    for (int32_t row = 0; row < b->rows; row++)
+    bool is_short = b->rows == 1 && width * w->channels <= SHORT_LINE && !c->params->channels_first;
+    if (is_short) gather_short_lines(c, b, width);
+    for (int32_t row = 0; !is_short && row < b->rows; row++)
         for (int32_t k = row ? w->y.kernel - step : 0; k < w->y.kernel; k++)
             to = gather_pixels(c, to, b->image, ert_tap(&w->y, b->y + row, k), ert_tap(&w->x, b->x, 0), width, 0);
     size_t pixel_bytes = (size_t)w->channels * c->element;
@@ -199,23 +218,21 @@ static void run(const ert_call *call) {
     const filter_params *f = &params->filter;
     const ert_tiling *tiling = call->constants[0];
     int32_t element = tiling->form == ERT_PATCH_INT16 ? 2 : 1, width = params->window.x.out_size;
-    conv c = {
-        .call = call,
-        .params = params,
-        .tiling = tiling,
-        .element = element,
-        .capacity = (int32_t)(call->scratch_bytes - SLACK_BYTES) >> (element - 1),
-        .flip = f->quantization.flip ^ (tiling->form == ERT_PATCH_UINT8 ? 0x80 : 0),
-        .channels = {0, f->channels / f->groups},
-        .product = {
-            .tiling = tiling,
-            .quantization = &f->quantization,
-            .patch = call->scratch,
-            .segments = f->segments,
-            .depth = (f->depth + tiling->depth_unit - 1) & -tiling->depth_unit,
-            .output_stride = (size_t)f->channels,
-        },
-    };
+    /* Field by field, since an initializer clears the struct with an instruction that is slow to start. */
+    conv c;
+    c.call = call;
+    c.params = params;
+    c.tiling = c.product.tiling = tiling;
+    c.element = element;
+    c.capacity = (int32_t)(call->scratch_bytes - SLACK_BYTES) >> (element - 1);
+    c.flip = f->quantization.flip ^ (tiling->form == ERT_PATCH_UINT8 ? 0x80 : 0);
+    c.channels = (ert_range){0, f->groups == 1 ? f->channels : f->channels / f->groups};
+    c.product.quantization = &f->quantization;
+    c.product.patch = call->scratch;
+    c.product.row_stride = c.product.segment_stride = 0;
+    c.product.segments = f->segments;
+    c.product.depth = (f->depth + tiling->depth_unit - 1) & -tiling->depth_unit;
+    c.product.output_stride = (size_t)f->channels;
     ert_range pixels = {call->start * width, call->stop * width};
     if (call->parts > 1) {
         /* Dividing a few pixels would leave every thread with short tiles and all the weights to read. */

@@ -31,12 +31,13 @@ static void run(const ert_call *call) {
     int32_t width = w->x.out_size;
     ert_range pixels = ert_share_of_step(call, width, 1);
     for (int32_t pixel = pixels.start; pixel < pixels.stop; pixel += job.stop - job.first) {
-        int32_t row = pixel / width, image = row / w->y.out_size, y = row % w->y.out_size;
+        int32_t row = call->parts == 1 && pixel == pixels.start ? call->start : pixel / width;
+        int32_t image = row < w->y.out_size ? 0 : row / w->y.out_size, y = row - image * w->y.out_size;
         for (int32_t k = 0; k < w->y.kernel; k++) {
             int32_t line = ert_tap(&w->y, y, k);
             rows[k] = ert_inside(&w->y, line) ? ert_row(&call->operands[0], image * w->y.size + line) : NULL;
         }
-        job.first = pixel % width;
+        job.first = pixel - row * width;
         job.stop = ert_min(width, job.first + pixels.stop - pixel);
         job.output = ert_row(&call->operands[1], row);
         family->row(&job);

@@ -67,7 +67,9 @@ ERT_INLINE int32_t ert_clamp(int32_t value, int32_t low, int32_t high) { return 
 ERT_INLINE int32_t ert_divide_up(int32_t value, int32_t unit) { return (value + unit - 1) / unit; }
 ERT_INLINE int32_t ert_round_up(int32_t value, int32_t unit) { return ert_divide_up(value, unit) * unit; }
 
-ERT_INLINE int32_t ert_slot(const ert_rows *rows, int32_t row) { return row < rows->ring ? row : row % rows->ring; }
+ERT_INLINE int32_t ert_slot(const ert_rows *rows, int32_t row) {
+    return row < rows->ring ? row : rows->ring == 1 ? 0 : row % rows->ring;
+}
 
 ERT_INLINE uint8_t *ert_row(const ert_rows *rows, int32_t row) {
     return rows->data + (size_t)ert_slot(rows, row) * rows->row_bytes;

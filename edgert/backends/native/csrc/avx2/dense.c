@@ -43,6 +43,11 @@ ERT_INLINE void widen16(int16_t *to, const uint8_t *from, __m256i zero, bool is_
     _mm256_storeu_si256((__m256i *)to, _mm256_sub_epi16(words, zero));
 }
 
+ERT_INLINE void widen8(int16_t *to, const uint8_t *from, int32_t flip, int32_t zero) {
+    __m128i words = _mm_cvtepi8_epi16(_mm_xor_si128(ert_load8(from), _mm_set1_epi8((char)flip)));
+    _mm_storeu_si128((__m128i *)to, _mm_sub_epi16(words, _mm_set1_epi16((int16_t)zero)));
+}
+
 ERT_INLINE void widen_long(int16_t *to, const uint8_t *from, size_t count, int32_t zero, bool is_unsigned) {
     __m256i zeros = _mm256_set1_epi16((int16_t)zero);
     size_t i = 0;
@@ -55,8 +60,10 @@ ERT_INLINE void widen_long(int16_t *to, const uint8_t *from, size_t count, int32
 }
 
 static void widen(int16_t *to, const uint8_t *from, size_t count, int32_t flip, int32_t zero) {
-    if (count < 16)
+    if (count < 8)
         for (size_t i = 0; i < count; i++) to[i] = (int16_t)(ert_signed(from[i], flip) - zero);
+    else if (count < 16)
+        widen8(to, from, flip, zero), widen8(to + count - 8, from + count - 8, flip, zero);
     else if (flip)
         widen_long(to, from, count, zero + 128, true);
     else
@@ -267,7 +274,8 @@ static void multiply(const ert_product *p) {
     t.weight_zero = _mm256_set1_epi16((int16_t)weight_zero);
     t.product = p;
     /* As few tiles as can be, whose heights differ by one at most. */
-    int32_t count = ert_divide_up(p->pixels, TALLEST), height = p->pixels / count, taller = p->pixels % count;
+    int32_t count = ert_divide_up(p->pixels, TALLEST), height = p->pixels, taller = 0;
+    if (count > 1) height = p->pixels / count, taller = p->pixels % count;
     /* Where the two heights each pass over the weights, the second pass should find them in the first cache. */
     int32_t most_panels = taller ? ert_max(HOT_WEIGHT_BYTES / (int32_t)p->tiling->panel_bytes, 1) : INT32_MAX;
     for (int32_t channel = 0; channel < p->channels; channel += t.panel_count * WIDE) {
