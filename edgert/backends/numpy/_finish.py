@@ -15,7 +15,7 @@ from planner.graph import Array, Node
 
 # Takes (sums, spare, out, do): contiguous arrays of one shape, whose last axis holds the channels of `repeat` pixels.
 # `spare` is float64 and only quantized outputs use it. `sums` may be the same array as either of the others.
-Finish = Callable[[Array, Array, Array, Do], None]
+Finish = Callable[[Array, Array, Array, Do], object]
 
 # Moves a tie away from zero. Within the range of a byte, it moves no other multiple of 2**-31 across a half.
 _NUDGE = 1 + 2.0**-42

@@ -87,8 +87,9 @@ def _prepare(node: Node, context: Context) -> Evaluator:
         ]
         outputs = [Rows.of(tensor, result) for tensor, result in zip(node.outputs, results, strict=True)]
         if any(result.size for result in results):
+            scratch, carry = (np.empty(size, np.uint8) for size in needs)
             with np.errstate(all="ignore"):
-                function(Work(inputs, outputs, 0, count, *(np.empty(size, np.uint8) for size in needs)))
+                function(Work(inputs, outputs, 0, count, scratch, carry))
         return results
 
     return call_rows if found.by_rows else call_function
