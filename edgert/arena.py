@@ -19,11 +19,12 @@ _ALIGNMENT = 16
 class Turn:
     """Who is using some memory. Every workspace in the same bytes has the same one."""
 
-    __slots__ = ("lock", "owner")
+    __slots__ = ("lock", "owner", "running")
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.owner: ref[Arena] | None = None
+        self.running = False
 
 
 _lent: WeakSet[Arena] = WeakSet()

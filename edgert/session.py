@@ -40,7 +40,6 @@ class Session:
         self.engine = engine
         self.arena = Arena(plan.state, plan.working_bytes, buffer)
         self.environment = Environment(engine.max_iterations)
-        self.running = False
         self._bindings: dict[Variant, Binding] = {}  # the least recently used first
         self._initialized: set[str] = set()
         self.reset()
@@ -49,14 +48,14 @@ class Session:
     def turn(self) -> Iterator[None]:
         """Other threads wait here. The same thread, as from a debug callback, is refused."""
         with self.arena.turn.lock:
-            if self.running:
-                raise InputError("this workspace is already running; use another from runner.workspace()")
+            if self.arena.turn.running:
+                raise InputError("a model is already running in this arena; use another from runner.workspace()")
             try:
-                self.running = True
+                self.arena.turn.running = True
                 self.arena.enter()
                 yield
             finally:
-                self.running = False
+                self.arena.turn.running = False
                 self.environment.observer = self.environment.events = None
                 self.environment.iterations.clear()
                 self.environment.pool.release_all()

@@ -168,5 +168,7 @@ def test_models_that_share_an_arena_keep_their_own_state():
     arena = edgert.arena_for(*plans)
     assert len(arena) == max(plan.arena_bytes for plan in plans)
     sharing = [edgert.Runner(path, plan=plan, arena=arena) for path, plan in zip(paths, plans, strict=True)]
+    with pytest.raises(edgert.InputError, match="already running"):
+        sharing[-1].run(np.zeros((1, 49, 10, 1), np.int8), debug=lambda op, outputs: sharing[0].reset())
     in_turn = zip(*(stream(runner) for runner in sharing), strict=True)
     assert list(in_turn) == list(zip(*(stream(edgert.Runner(path)) for path in paths), strict=True))

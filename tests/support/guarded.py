@@ -13,7 +13,7 @@ from planner.ops import facts_of
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def guarded(size, at_end):
+def between_guard_pages(size, at_end):
     """`size` bytes that touch an unreadable page at one end, and are within a page of one at the other."""
     page = mmap.PAGESIZE
     inner = -(-size // page) * page
@@ -25,7 +25,9 @@ def guarded(size, at_end):
 
 
 def _guarded_like(spec, at_end):
-    return guarded(int(np.prod(spec.shape)) * spec.dtype.itemsize, at_end).view(spec.dtype).reshape(spec.shape)
+    return (
+        between_guard_pages(int(np.prod(spec.shape)) * spec.dtype.itemsize, at_end).view(spec.dtype).reshape(spec.shape)
+    )
 
 
 def _live_ranges(graph_plan):
@@ -63,7 +65,7 @@ def _live_ranges(graph_plan):
 def run_guarded(model, inputs, at_end, **options):
     """For a model without state or control flow."""
     plan = edgert.plan(model, **options)
-    arena = guarded(plan.arena_bytes, at_end)
+    arena = between_guard_pages(plan.arena_bytes, at_end)
     runner = edgert.Runner(model, plan=plan, arena=arena)
     given = [_guarded_like(spec, at_end) for spec in runner.inputs]
     outputs = [_guarded_like(spec, at_end) for spec in runner.outputs]

@@ -1,7 +1,5 @@
 """Runs one operator on the native backend, in random steps over rings between guard pages, against numpy."""
 
-import ctypes
-import mmap
 import os
 from dataclasses import replace
 from itertools import pairwise
@@ -17,10 +15,10 @@ from edgert.weights import WeightsManager
 from planner.graph import Node, Operator
 from planner.ops import facts_of
 from tests.support.environment import need
+from tests.support.guarded import between_guard_pages
 from tests.support.models import random_array
 
 CAPABILITIES = NativeBackend.capabilities
-_LIBC = ctypes.CDLL(None)
 
 
 def isas():
@@ -38,13 +36,7 @@ def make_node(kind, inputs, output, **options):
 
 def guarded(rng, size):
     """Random bytes that start or end at a page that cannot be touched."""
-    page = mmap.PAGESIZE
-    inner = -(-size // page) * page
-    whole = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
-    for offset in (0, page + inner):
-        assert _LIBC.mprotect(ctypes.c_void_p(whole.ctypes.data + offset), ctypes.c_size_t(page), 0) == 0
-    start = page if rng.random() < 0.3 else page + inner - size
-    block = whole[start : start + size]
+    block = between_guard_pages(size, at_end=rng.random() >= 0.3)
     block[:] = rng.integers(0, 256, size, np.uint8)
     return block
 
