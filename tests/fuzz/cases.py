@@ -10,6 +10,7 @@ import numpy as np
 import edgert
 from edgert.planning import details, to_json
 from planner.summary import summarize
+from planner.verify import InvalidPlan
 from tests.fuzz.mutants import corpus, damage_bytes, damage_meaning, damage_plan, pick
 from tests.support.models import random_inputs
 
@@ -35,8 +36,15 @@ def _load(rng, folder):
     if rng.random() < 0.05:
         with contextlib.suppress(edgert.Error):
             summarize(details(edgert.plan(damaged, device="rp2350")))
+    try:
+        return _open(rng, damaged)
+    except InvalidPlan as error:
+        raise AssertionError("the planner made a plan that the verifier rejects") from error
+
+
+def _open(rng, model):
     return edgert.Runner(
-        damaged,
+        model,
         goal=pick(rng, ("speed", "memory")),
         backend=pick(rng, ("auto", "auto", "auto", "numpy")),
         threads=pick(rng, (1, 1, 1, 2)),
