@@ -1,0 +1,58 @@
+"""What has been public stays so. These lists only ever grow."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+import edgert
+from edgert import backends, interpreter
+from tests.support.environment import ROOT
+
+PLANNING = "model device goal budget backend backend_options threads rounding signature shapes"
+NAMES = {
+    edgert: "BudgetError DeviceError Error InputError ModelError Plan Runner TensorSpec UnsupportedError Workspace "
+    "arena_for plan register_operator",
+    interpreter: "Interpreter OpResolverType SignatureRunner install load_delegate",
+    backends: "STATE WORKING Address Backend Block Capabilities Context Frame Needs Node Placed Segment Step Task "
+    "Timing Transform Workload",
+}
+MEMBERS = {
+    edgert.Plan: "arena_bytes bound_bytes io_bytes save weights_bytes",
+    edgert.Workspace: "close inputs outputs reset run",
+    edgert.Runner: "close inputs outputs plan reset run submit workspace",
+    edgert.TensorSpec: "dequantize quantize",
+}
+PARAMETERS = {
+    edgert.plan: PLANNING,
+    edgert.Runner: f"{PLANNING} plan arena max_iterations",
+    edgert.Runner.run: "self inputs out signature debug named",
+    edgert.register_operator: "name shapes function",
+    edgert.TensorSpec: "name shape dtype scale zero_point",
+}
+
+
+@pytest.mark.parametrize("module", NAMES, ids=lambda module: module.__name__)
+def test_names(module):
+    assert set(module.__all__) == set(NAMES[module].split()) <= set(vars(module))
+
+
+@pytest.mark.parametrize("kind", MEMBERS)
+def test_members(kind):
+    assert {name for name in dir(kind) if not name.startswith("_")} == set(MEMBERS[kind].split())
+
+
+@pytest.mark.parametrize("function", PARAMETERS)
+def test_parameters(function):
+    assert list(inspect.signature(function).parameters) == PARAMETERS[function].split()
+
+
+def test_the_planner_never_imports_the_runtime():
+    program = """
+import importlib, pkgutil, sys, planner
+for module in pkgutil.walk_packages(planner.__path__, "planner."):
+    importlib.import_module(module.name)
+print("edgert" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True) == "False\n"
