@@ -2,7 +2,8 @@
 
 A loop's limit is the cycles that its own instructions need of the busiest pipeline, or of the decoder, if none of them
 ever waited for another. The estimates assume that every load hits the first cache, and leave out the work around a
-loop: the loops for depthwise 3x3 and 5x5 include requantization, and the others do not.
+loop: the loops for depthwise 3x3 and 5x5 include requantization, and the others do not. Without dot products,
+those are the loops for outputs that end at their zero point, as after a ReLU; other outputs take a few branches more.
 A loop is found by the `ERT_HOT_LOOP` in it.
 """
 

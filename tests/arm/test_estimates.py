@@ -23,6 +23,11 @@ def test_dense_loops_reach_four_fifths_of_their_limit(estimates):
     assert 0.8 <= min(shares) <= max(shares) <= 1
 
 
+def test_square_int8_depthwise_loops_reach_four_fifths_of_their_limit(estimates):
+    shares = [row.share_of_limit for row in estimates if row.loop in ("depthwise 3x3, int8", "depthwise 5x5, int8")]
+    assert 0.8 <= min(shares) <= max(shares) <= 1
+
+
 def test_a_loop_is_found_and_its_spills_are_seen():
     lines = [".L1:", "mov x0, 0", ".L2:", "/* hot loop: a */", "smlal v0.8h, v1.8b, v2.8b", "beq .L3"]
     lines += ["str q0, [sp, 16]", ".L3:", "bne .L2", "b .L1"]

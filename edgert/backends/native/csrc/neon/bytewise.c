@@ -24,7 +24,8 @@ ERT_INLINE void terms_of(const ert_addend *addend, int8x16_t values, int32x4_t t
         terms[2 * i + 1] = vshll_n_s16(vget_high_s16(shifted), 16);
     }
     if (!is_half) {
-        ERT_EACH(i, 4) terms[i] = ert_shift_right(vqrdmulhq_n_s32(terms[i], addend->mantissa), vdupq_n_s32(addend->shift));
+        const int32x4_t shift = vdupq_n_s32(addend->shift);
+        ERT_EACH(i, 4) terms[i] = ert_shift_right(vqrdmulhq_n_s32(terms[i], addend->mantissa), shift);
     }
     if (addend->sign < 0) {
         ERT_EACH(i, 4) terms[i] = vnegq_s32(terms[i]);
@@ -42,9 +43,9 @@ static void add(const ert_sum *sum, const uint8_t *a, const uint8_t *b, uint8_t 
         terms_of(&s.b, load_signed(b, flips), others);
         ERT_EACH(i, 4) {
             int32x4_t product = vqrdmulhq_n_s32(vaddq_s32(totals[i], others[i]), s.mantissa);
-            totals[i] = vrshlq_s32(vsraq_n_s32(product, product, 31), vdupq_n_s32(s.shift));
+            totals[i] = vqshlq_s32(vsraq_n_s32(product, product, 31), vdupq_n_s32(s.shift + ERT_SCALED_SHIFT));
         }
-        ert_store_tile(sums, &clamps, out, 0, 16, (ert_shape){1, ERT_WIDE});
+        ert_store_tile(sums, &clamps, out, 0, 16, (ert_shape){1, ERT_WIDE, false});
     }
     if (count) ert_portable_add.add(sum, a, b, out, count);
 }
@@ -91,7 +92,8 @@ static void sum(int32_t *totals, const ert_pixels *pixels) {
             }
             ERT_EACH(i, 4) {
                 int32_t *to = totals + first + 4 * i;
-                vst1q_s32(to, vaddw_s16(vld1q_s32(to), i % 2 ? vget_high_s16(partial[i / 2]) : vget_low_s16(partial[i / 2])));
+                int16x4_t part = i % 2 ? vget_high_s16(partial[i / 2]) : vget_low_s16(partial[i / 2]);
+                vst1q_s32(to, vaddw_s16(vld1q_s32(to), part));
             }
         }
     }

@@ -40,7 +40,7 @@ ERT_INLINE int8x16_t spread(int8x16_t inputs) {
 
 /* Puts pair n ^ 1 wherever pair n was. */
 ERT_INLINE int8x16_t swap_pairs(int8x16_t inputs) {
-    ERT_ASM("rev64 %0.4s, %0.4s", "vrev32.16 %q0, %q0", "+w"(inputs));
+    ERT_ASM("rev64 %0.4s, %1.4s", "vrev32.16 %q0, %q1", "=w"(inputs) : "w"(inputs));
     return inputs;
 }
 
@@ -82,12 +82,33 @@ ERT_INLINE void pairs_step(ert_tile sums, ert_reader *r, ert_shape k) {
     ERT_EACH(v, width) ERT_EACH(p, k.pixels) add_neighbours(&sums[p][k.vectors - width + v], products[p][v]);
 }
 
+/* Likewise for one pixel, where a round alone has too few products to cover their latency, so both go together. */
+ERT_INLINE void vector_step(int32x4_t *sums, ert_reader *r) {
+    enum { COUNT = 2 * ERT_WIDE };
+    int8x16_t inputs[2], weights[COUNT];
+    int16x8_t products[COUNT];
+    inputs[0] = ert_take(&r->pixels[0], 8);
+    ERT_EACH(i, COUNT) {
+        weights[i] = ert_take(&r->weights, 16);
+        if (i == ERT_WIDE - 1) inputs[0] = spread(inputs[0]);
+    }
+    inputs[1] = swap_pairs(inputs[0]);
+    ERT_EACH(i, COUNT) products[i] = ert_multiply(inputs[i / ERT_WIDE], weights[i], 0);
+    ERT_EACH(i, COUNT) products[i] = ert_multiply_add(products[i], inputs[i / ERT_WIDE], weights[i], 1);
+    ERT_EACH(i, COUNT) add_neighbours(&sums[i % ERT_WIDE], products[i]);
+    /* The factors keep their registers to the end, or gcc copies products into them. */
+    ERT_EACH(i, COUNT) __asm__ volatile("" : : "w"(inputs[i / ERT_WIDE]), "w"(weights[i]));
+}
+
 ERT_INLINE void pairs_segment(const ert_product *p, ert_tile sums, ert_reader *reader, ert_shape k) {
     int32_t left = p->depth;
     do {
         if (ert_is_whole(k)) ERT_HOT_LOOP("dense, pairs");
         if (ert_is_one_pixel(k)) ERT_HOT_LOOP("GEMV, pairs");
-        pairs_step(sums, reader, k);
+        if (ERT_EITHER(ert_is_one_pixel(k), false))
+            vector_step(sums[0], reader);
+        else
+            pairs_step(sums, reader, k);
     } while (left -= 8);
 }
 
@@ -167,7 +188,8 @@ static void multiply(const ert_product *p) { (p->tiling->form == ERT_PATCH_INT8 
 static void widen(int16_t *restrict to, const uint8_t *restrict from, size_t count, int32_t flip, int32_t zero) {
     const int8x8_t flips = vdup_n_s8((int8_t)flip), zeros = vdup_n_s8((int8_t)zero);
     size_t i = 0;
-    for (; i + 8 <= count; i += 8) vst1q_s16(to + i, vsubl_s8(veor_s8(vld1_s8((const int8_t *)from + i), flips), zeros));
+    for (; i + 8 <= count; i += 8)
+        vst1q_s16(to + i, vsubl_s8(veor_s8(vld1_s8((const int8_t *)from + i), flips), zeros));
     for (; i < count; i++) to[i] = (int16_t)(ert_signed(from[i], flip) - zero);
 }
 

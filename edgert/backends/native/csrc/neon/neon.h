@@ -35,6 +35,7 @@ enum { ERT_TILE_PIXELS = ERT_EITHER(4, 2), ERT_WIDE = 4, ERT_NARROW = 2, ERT_TIL
 /* What a tile is compiled for. */
 typedef struct {
     int pixels, vectors;
+    bool is_usual; /* its scales are known to pass ert_is_usual */
 } ert_shape;
 
 /* Given a factor, clang unrolls before inlining has made the counts known, and nested loops then take it minutes. */
@@ -123,12 +124,13 @@ ERT_INLINE int16x8_t ert_multiply(int8x16_t a, int8x16_t b, int half) {
     return product;
 }
 
-/* SMLAL likewise. Two products leave 16 bits only if all four factors are -128. */
+/* SMLAL likewise. Two products leave 16 bits only if all four factors are -128.
+ * Without the early clobber, gcc may copy the sum to the register of a factor that it is done with. */
 ERT_INLINE int16x8_t ert_multiply_add(int16x8_t sum, int8x16_t a, int8x16_t b, int half) {
     if (half)
-        ERT_ASM("smlal2 %0.8h, %1.16b, %2.16b", "vmlal.s8 %q0, %f1, %f2", "+w"(sum) : "w"(a), "w"(b));
+        ERT_ASM("smlal2 %0.8h, %1.16b, %2.16b", "vmlal.s8 %q0, %f1, %f2", "+&w"(sum) : "w"(a), "w"(b));
     else
-        ERT_ASM("smlal %0.8h, %1.8b, %2.8b", "vmlal.s8 %q0, %e1, %e2", "+w"(sum) : "w"(a), "w"(b));
+        ERT_ASM("smlal %0.8h, %1.8b, %2.8b", "vmlal.s8 %q0, %e1, %e2", "+&w"(sum) : "w"(a), "w"(b));
     return sum;
 }
 

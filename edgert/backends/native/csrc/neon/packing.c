@@ -20,6 +20,8 @@ void ert_neon_pack_scales(const ert_filter *filter, int32_t first, int32_t count
         scales->shift[i] = scales->mantissa[i] ? filter->shift[first + i] : -1;
         if (scales->shift[i] >= 0) scales->method = ERT_GENERAL;
     }
+    if (scales->method == ERT_GENERAL) return;
+    for (int32_t i = 0; i < count; i++) scales->shift[i] += ERT_SCALED_SHIFT;
 }
 
 ert_tiling ert_neon_tiling(const ert_filter *filter, ert_scheme scheme) {

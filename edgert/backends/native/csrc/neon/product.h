@@ -99,10 +99,10 @@ ERT_INLINE void ert_run_strip(const ert_product *p, const ert_strip *strip, ert_
     int32_t first = 0;
     for (; ert_vectors_for(p->channels - first) == ERT_WIDE; first += ERT_TILE_CHANNELS) {
         __asm__ volatile("" : "+r"(strip)); /* or gcc keeps the offsets in vectors, which the sums need */
-        ert_run_tile(p, strip, panel, first, add_segment, (ert_shape){pixels, ERT_WIDE});
+        ert_run_tile(p, strip, panel, first, add_segment, (ert_shape){pixels, ERT_WIDE, false});
         panel += p->tiling->panel_bytes;
     }
-    if (first < p->channels) ert_run_tile(p, strip, panel, first, add_segment, (ert_shape){pixels, ERT_NARROW});
+    if (first < p->channels) ert_run_tile(p, strip, panel, first, add_segment, (ert_shape){pixels, ERT_NARROW, false});
 }
 
 ERT_INLINE void ert_run_product(const ert_product *p, ert_segment_function *add_segment) {

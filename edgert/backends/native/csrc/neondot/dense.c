@@ -1,6 +1,7 @@
 /* The dense microkernel for NEON with dot products; neon/product.h has its tile and panel.
  *
- * Weights are [segment][depth / 4][channel][4], for SDOT by lane. It adds straight into 32 bits, so any weights will do.
+ * Weights are [segment][depth / 4][channel][4], for SDOT by lane. It adds straight into 32 bits, so any weights
+ * will do.
  */
 #include "../isa.h"
 

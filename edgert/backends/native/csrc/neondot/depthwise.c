@@ -99,8 +99,10 @@ ERT_INLINE void add_group(const strip *s, ert_tile sums, const uint8_t **from, s
     }
 }
 
-ERT_INLINE void store(const strip *s, ert_tile scaled, const ert_clamps *clamps, int32_t first, int vectors, int pixels) {
-    ert_store_tile(scaled, clamps, s->output + first, (size_t)s->job->channels, 4 * vectors, (ert_shape){pixels, vectors});
+ERT_INLINE void store(const strip *s, ert_tile scaled, const ert_clamps *clamps, int32_t first, int vectors,
+                      int pixels) {
+    const ert_shape k = {pixels, vectors, false};
+    ert_store_tile(scaled, clamps, s->output + first, (size_t)s->job->channels, 4 * vectors, k);
 }
 
 ERT_INLINE void run_tile(const strip *s, const uint8_t *block, int32_t first, int vectors, variant k) {
@@ -117,7 +119,7 @@ ERT_INLINE void run_tile(const strip *s, const uint8_t *block, int32_t first, in
             add_group(s, sums, &weights, (size_t)first + half * ERT_HALF_BLOCK, half, group * GROUP, k);
         }
     }
-    ert_scale_tile(sums, scales, (ert_shape){ERT_TILE_PIXELS, vectors});
+    ert_scale_tile(sums, scales, (ert_shape){ERT_TILE_PIXELS, vectors, false});
     ERT_WITH_PIXELS(__builtin_expect(s->count, ERT_TILE_PIXELS), store, s, sums, &scales->clamps, first, vectors);
 }
 
