@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edgert.backends.numpy._tiles import TILE_BYTES
 from edgert.backends.numpy.evaluate import kernel_of, refusal
 from planner.errors import ModelError
 from tests.ops.weighted import (
@@ -272,7 +273,7 @@ def test_scratch_grows_with_the_step_up_to_a_cap(kind, weights_shape):
     node = only_node(_model(kind, operands, padding="SAME", **UNIT_STRIDES))
     sizes = [kernel_of(node).needs(node, rows).scratch for rows in range(1, 501)]
     assert sizes == sorted(sizes)
-    assert sizes[0] < 16 * 1024 < sizes[-1] < 400 * 1024
+    assert sizes[0] < 16 * 1024 < sizes[-1] <= TILE_BYTES
 
 
 def _ones(shape, type="int8", scale=1.0):

@@ -14,6 +14,7 @@ from edgert.backends.protocol import Address, Backend, Context, DirectCall, Plac
 from planner.capabilities import Capabilities, Needs
 from planner.errors import InputError, bad_index
 from planner.graph import Array, Node, Operator, Tensor
+from planner.ops.convolution import is_hybrid
 
 if TYPE_CHECKING:
     from edgert.backends.native import _core
@@ -93,7 +94,9 @@ class NativeTask:
 class NativeWorkload:
     def __init__(self, segment: Segment, context: Context) -> None:
         self._isa, self._threads = current_isa(), context.threads
-        target = Target(self._isa, context.rounding, context.weights)
+        layers = (placed.node for placed in segment.operators if placed.node.kind in ("CONV_2D", "FULLY_CONNECTED"))
+        quantized_next = frozenset(node.op.inputs[0] for node in layers if is_hybrid(node))
+        target = Target(self._isa, context.rounding, context.weights, quantized_next)
         operators: list[_core._Operator] = []
         counts, labels = [], []
         self._work = 0

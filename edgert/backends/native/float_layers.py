@@ -119,7 +119,8 @@ def _lower(node: Node, target: Target) -> list[Call]:
     work = node.output.size * (weights.size // channels) * _WORK
     if _is_depthwise(node):
         constants = (plain(target.weights.get(weights)), bias)
-        return [Call("float_depthwise", (*window_params(window), *limits), constants=constants, work=2 * work)]
+        params = (*window_params(window), *limits, node.op.outputs[0] in target.quantized_next)
+        return [Call("float_depthwise", params, constants=constants, work=2 * work)]
     method, groups = _method(node, window), _groups(node, window)
     if method == _POINTWISE and node.output.size <= _MOST_GEMV_VECTORS * channels and node.kind != "BATCH_MATMUL":
         constants = (plain(target.weights.get(weights)), bias)

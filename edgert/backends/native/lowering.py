@@ -55,6 +55,8 @@ class Target(NamedTuple):
     isa: str
     rounding: str
     weights: Lease
+    # The float tensors that a hybrid operator quantizes, where an error in the last bit can become a whole step.
+    quantized_next: frozenset[int]
 
     def packed(self, kernel: str, params: Sequence[int], weights: Tensor, *others: Array | None) -> Array:
         """What the kernel's C `pack` makes of `weights` and `others`, shared by all who ask for the same."""

@@ -13,6 +13,7 @@ from tests.edgert.native.test_vectors import check_close, conv_node, fully_conne
 from tests.ops import layout_cases
 from tests.ops.weighted import between, pick
 from tests.support.compare import assert_agrees
+from tests.support.environment import model_path
 from tests.support.models import Builder, constant, random_array, random_inputs, single, tensor
 
 
@@ -122,3 +123,8 @@ def test_an_index_out_of_range_is_named(index):
     with pytest.raises(edgert.InputError, match=rf"0 \(GATHER\) was given the index {index} for an axis of 3"):
         runner.run(np.array([0, index], np.int64))
     assert runner.run(np.array([2, 0], np.int64))[0].tolist() == [3, 1]
+
+
+def test_a_hybrid_layer_gets_the_same_bits_from_a_float_depthwise_one(monkeypatch):
+    """Otherwise about one input in thirty moves a quantized value by a step, and the output by 1e-3."""
+    compare_backends(model_path("wide/kws_hybrid"), monkeypatch, runs=100)

@@ -1,7 +1,7 @@
 /* float32 DEPTHWISE_CONV_2D with a multiplier of one, on weights as the model stores them.
  *
  * A tile is up to 8 pixels by one vector of channels where no window crosses a side, and else one pixel by up to 4
- * vectors. Every kernel here adds a sum's taps column by column, so none changes a value by taking over a pixel.
+ * vectors. Every fast kernel adds a sum's taps column by column, so none changes a value by taking over a pixel.
  */
 #include "lines.h"
 #include "simd.h"
@@ -10,6 +10,7 @@
 typedef struct {
     ert_window window;
     float_range range;
+    int32_t to_the_bit; /* round as the reference does, which is slower */
 } depthwise_params;
 
 /* One row of the output. It has only the lines that exist, and `weights` starts at the first of them. */
@@ -53,6 +54,37 @@ ERT_NOINLINE void depthwise_pixel(const depthwise_row *r, int32_t x) {
     for (; c + 4 * LANES <= channels; c += 4 * LANES) depthwise_tile(r, x, c, taps, 4, false, LANES);
     for (; c + LANES <= channels; c += LANES) depthwise_tile(r, x, c, taps, 1, false, LANES);
     if (c < channels) depthwise_tile(r, x, c, taps, 1, false, channels - c);
+}
+
+/* The reference's own sum: line by line, each product rounded, and the bias last. */
+ERT_INLINE void reference_tile(const depthwise_row *r, int32_t x, ptrdiff_t channel, ert_range taps, int size,
+                               int32_t lanes) {
+    floats sums[4];
+    ERT_UNROLL
+    for (int i = 0; i < size; i++) sums[i] = splat_bits(0);
+    for (ptrdiff_t line = 0; line < r->line_count; line++)
+        for (int32_t tap = taps.start; tap < taps.stop; tap++) {
+            const float *in = r->lines[line] + (ert_tap(&r->x, x, tap) * r->channels + channel);
+            const float *weights = r->weights + ((line * r->x.kernel + tap) * r->channels + channel);
+            ERT_UNROLL
+            for (int i = 0; i < size; i++)
+                sums[i] += load_some(in + i * LANES, lanes) * load_some(weights + i * LANES, lanes);
+        }
+    floats low = splat_bits(r->range.low), high = splat_bits(r->range.high);
+    ERT_UNROLL
+    for (int i = 0; i < size; i++) {
+        floats total = sums[i] + load_some(r->bias + channel + i * LANES, lanes);
+        store_some(r->out + x * r->channels + channel + i * LANES, clamp(total, low, high), lanes);
+    }
+}
+
+ERT_NOINLINE void reference_columns(const depthwise_row *r, ert_range columns) {
+    for (int32_t x = columns.start, channels = (int32_t)r->channels; x < columns.stop; x++) {
+        ert_range taps = taps_inside(&r->x, x);
+        int32_t c = 0;
+        for (; c + 4 * LANES <= channels; c += 4 * LANES) reference_tile(r, x, c, taps, 4, LANES);
+        for (; c < channels; c += LANES) reference_tile(r, x, c, taps, 1, ert_min(channels - c, LANES));
+    }
 }
 
 ERT_INLINE void depthwise_span(const depthwise_row *r, ert_range span, int size) {
@@ -134,6 +166,9 @@ static void float_depthwise(const ert_call *call) {
         r.weights = (const float *)call->constants[0] + first * x.kernel * r.channels;
         r.out = (float *)ert_row(&call->operands[1], row);
         ert_range columns = {ert_max(share.start - done, 0), ert_min(share.stop - done, x.out_size)};
-        depthwise_columns(&r, columns, inner);
+        if (p->to_the_bit)
+            reference_columns(&r, columns);
+        else
+            depthwise_columns(&r, columns, inner);
     }
 }
