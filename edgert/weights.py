@@ -5,7 +5,8 @@ from __future__ import annotations
 import mmap
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,8 @@ class WeightsManager:
         self._forms: dict[Key, Any] = {}
         self._holders: Counter[Key] = Counter()
         self._lock = threading.RLock()
+        self._busy = False
+        self._released: list[Key] = []
 
     def __len__(self) -> int:
         return len(self._forms)
@@ -42,9 +45,21 @@ class WeightsManager:
         """`readers` names each constant once per operator that may ask for it."""
         return Lease(self, Counter(map(identity, readers)))
 
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """The garbage collector can close a lease in the middle of any call, so releases wait for its end."""
+        with self._lock:
+            outermost, self._busy = not self._busy, True
+            try:
+                yield
+            finally:
+                while outermost and self._released:
+                    self._drop(self._released.pop())
+                self._busy = not outermost
+
     def hold(self, tensor: Tensor, keys: list[Key], chain: tuple[Transform, ...]) -> dict[Key, Any]:
         """Holds the chain's last form, and those before it that had to be made or read on the way."""
-        with self._lock:
+        with self._turn():
             done = next((depth for depth in reversed(range(len(keys))) if keys[depth] in self._forms), 0)
             held = {keys[done]: self._forms.get(keys[done], tensor.data)}
             for depth in range(done, len(chain)):
@@ -54,20 +69,22 @@ class WeightsManager:
             return held
 
     def release(self, keys: Iterable[Key]) -> None:
-        with self._lock:
-            for key in keys:
-                self._holders[key] -= 1
-                if not self._holders[key]:
-                    del self._holders[key]
-                    form = self._forms.pop(key)
-                    if len(key) == 1:
-                        self._release_pages(form)
+        with self._turn():
+            self._released.extend(list(keys))
+
+    def _drop(self, key: Key) -> None:
+        self._holders[key] -= 1
+        if not self._holders[key]:
+            del self._holders[key]
+            form = self._forms.pop(key)
+            if len(key) == 1:
+                self._release_pages(form)
 
     def sweep(self) -> None:
         """Lets go of the pages that came back beside a neighbour, around the originals that are still held."""
         if self._mapping is None:
             return
-        with self._lock:
+        with self._turn():
             held = [(self._position(form), form.nbytes) for key, form in self._forms.items() if len(key) == 1]
         done = 0
         for start, size in sorted([*held, (len(self._mapping), 0)]):

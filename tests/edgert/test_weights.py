@@ -1,4 +1,5 @@
 import gc
+import itertools
 import mmap
 import weakref
 from pathlib import Path
@@ -115,3 +116,26 @@ def test_packing_lets_go_of_the_file(tmp_path):
     path.write_bytes(model_path("core/mobilenet_v2").read_bytes())
     with edgert.Runner(path):
         assert resident_kib(path) < 1024
+
+
+@pytest.mark.parametrize("moment", range(1, 12))
+def test_a_lease_may_close_in_the_middle_of_another_call(moment):
+    """The garbage collector closes a dropped runner's lease wherever it happens to run."""
+    manager, calls = WeightsManager(), itertools.count(1)
+
+    class Key:
+        def __hash__(self):
+            if armed and next(calls) == moment:
+                old.close()
+            return 0
+
+    armed, pack = False, Transform(Key(), lambda source: source + 1)
+    old, new = manager.lease([WEIGHT]), manager.lease([WEIGHT])
+    old.get(WEIGHT, pack)
+    armed = True
+    np.testing.assert_array_equal(new.get(WEIGHT, pack), WEIGHT.data + 1)
+    armed = False
+    old.close()
+    assert len(manager) == 1
+    new.close()
+    assert len(manager) == 0
