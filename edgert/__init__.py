@@ -1,9 +1,9 @@
 """An exact, small and fast runtime for TFLite models."""
 
-from edgert.arrays import TensorSpec
 from edgert.custom import register_operator
 from edgert.planning import Plan, arena_for, plan
 from edgert.runner import Runner
+from edgert.runtime.arrays import TensorSpec
 from edgert.workspace import Workspace
 from planner.errors import BudgetError, DeviceError, Error, InputError, ModelError, UnsupportedError
 

@@ -13,19 +13,19 @@ import numpy as np
 
 from edgert.backends.protocol import Backend
 from edgert.backends.registry import backend_ids, make_backends
-from edgert.models import ModelSource, open_model
-from edgert.tensors import allocate
-from planner import plan as planned
+from edgert.runtime.models import ModelSource, open_model
+from edgert.runtime.tensors import allocate
 from planner.device import Device, load_device
-from planner.entry import find_entry, input_shapes
+from planner.device.sizes import parse_size
 from planner.errors import BudgetError, DeviceError, InputError, ModelError
 from planner.graph import Array, Model, Node
+from planner.lower.entry import find_entry, input_shapes
 from planner.options import Options
+from planner.plan import ModelPlan
 from planner.request import Request, assemble
-from planner.sizes import parse_size
 
 if TYPE_CHECKING:
-    from planner.saved import Saved
+    from planner.plan.saved import Saved
 
 DeviceSource = str | os.PathLike[str] | None
 
@@ -33,7 +33,7 @@ DeviceSource = str | os.PathLike[str] | None
 class Plan:
     """Where every tensor of a model lies, and when each operator runs. Made by `edgert.plan`."""
 
-    def __init__(self, plan: planned.Plan) -> None:
+    def __init__(self, plan: ModelPlan) -> None:
         self._plan = plan
 
     @property
@@ -65,13 +65,13 @@ class Plan:
         return f"<edgert.Plan for {self._plan.device.name!r}: arena of {self.arena_bytes:,} bytes>"
 
 
-def details(plan: Plan) -> planned.Plan:
+def details(plan: Plan) -> ModelPlan:
     """The planner's own form, which is not public and may change."""
     return plan._plan
 
 
 def to_json(plan: Plan) -> str:
-    from planner.saved import plan_to_json
+    from planner.plan.saved import plan_to_json
 
     inner = details(plan)
     backends = () if inner.device.runtime == "tflm" else make_backends(inner.backends, inner.options)
@@ -145,7 +145,7 @@ def make_request(model: Model, device: Device, options: Options, backends: Seque
     return Request(model, device, options, capabilities, partial(_fold, options.rounding))
 
 
-def make_plan(model: Model, device: Device, options: Options, backends: Sequence[Backend]) -> planned.Plan:
+def make_plan(model: Model, device: Device, options: Options, backends: Sequence[Backend]) -> ModelPlan:
     from planner import pipeline
 
     return pipeline.make_plan(make_request(model, device, options, backends))
@@ -156,9 +156,9 @@ def require_runnable(device: Device) -> None:
         raise DeviceError(f"{device.name} runs TFLite Micro, not edgert; plan for it with `edgert plan --export-tflm`")
 
 
-def restore(model: Model, saved: Saved, backends: Sequence[Backend]) -> planned.Plan:
+def restore(model: Model, saved: Saved, backends: Sequence[Backend]) -> ModelPlan:
     """The stored layout where it still holds, and otherwise a new one within the stored size."""
-    from planner.saved import CONTRACT, fingerprint, stored_graphs
+    from planner.plan.saved import CONTRACT, fingerprint, stored_graphs
 
     request = make_request(model, saved.device, saved.options, backends)
     lowered = request.lowered()
@@ -175,7 +175,7 @@ def restore(model: Model, saved: Saved, backends: Sequence[Backend]) -> planned.
     return replan(request, saved.arena_bytes, change)
 
 
-def replan(request: Request, arena_bytes: int, change: str) -> planned.Plan:
+def replan(request: Request, arena_bytes: int, change: str) -> ModelPlan:
     from planner import pipeline
 
     try:

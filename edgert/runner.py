@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 from edgert import planning
 from edgert.backends.protocol import Backend
 from edgert.backends.registry import backend_ids, make_backends
-from edgert.engine import Engine
-from edgert.models import ModelSource, open_model
 from edgert.planning import DeviceSource, Plan
+from edgert.runtime.engine import Engine
+from edgert.runtime.models import ModelSource, open_model
 from edgert.workspace import Workspace, session_of
-from planner import plan as planned
 from planner.device import load_device
 from planner.errors import InputError
 from planner.graph import Array, Model
 from planner.options import Options
+from planner.plan import ModelPlan
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-    from edgert.submitter import Submitter
+    from edgert.runtime.submitter import Submitter
 
 
 class Runner(Workspace):
@@ -75,7 +75,7 @@ class Runner(Workspace):
         """Starts `run` in one of a few workspaces of its own. Leave the arrays alone until the future is done."""
         submitter = self._submitter
         if submitter is None:
-            from edgert.submitter import Submitter
+            from edgert.runtime.submitter import Submitter
 
             with self._turn.lock:
                 submitter = self._submitter = self._submitter or Submitter(session_of(self).engine)
@@ -89,15 +89,15 @@ class Runner(Workspace):
             submitter.close()
 
 
-def _plan_here(model: Model, device: DeviceSource, options: Options) -> tuple[planned.Plan, Sequence[Backend]]:
+def _plan_here(model: Model, device: DeviceSource, options: Options) -> tuple[ModelPlan, Sequence[Backend]]:
     target = load_device(device)
     planning.require_runnable(target)
     backends = make_backends(backend_ids(options.backend, here=True), options)
     return planning.make_plan(model, target, options, backends), backends
 
 
-def _reuse(model: Model, plan: Plan | str | os.PathLike[str]) -> tuple[planned.Plan, Sequence[Backend]]:
-    from planner import saved
+def _reuse(model: Model, plan: Plan | str | os.PathLike[str]) -> tuple[ModelPlan, Sequence[Backend]]:
+    from planner.plan import saved
 
     if isinstance(plan, Plan):
         stored = saved.parse_saved(planning.to_json(plan), "the plan")
@@ -111,7 +111,7 @@ def _reuse(model: Model, plan: Plan | str | os.PathLike[str]) -> tuple[planned.P
     return planning.restore(model, stored, backends), backends
 
 
-def _require_no_conflict(plan: planned.Plan, device: DeviceSource, options: Options) -> None:
+def _require_no_conflict(plan: ModelPlan, device: DeviceSource, options: Options) -> None:
     stored, defaults = plan.options._asdict(), Options()._asdict()
     differing = [name for name, value in options._asdict().items() if value not in (defaults[name], stored[name])]
     if device is not None and load_device(device) != plan.device:

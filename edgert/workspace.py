@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from edgert.arrays import TensorSpec, spec_of
 from edgert.backends.protocol import DirectCall
-from edgert.engine import Engine
-from edgert.executor import Observer
-from edgert.session import Session
+from edgert.runtime.arrays import TensorSpec, spec_of
+from edgert.runtime.engine import Engine
+from edgert.runtime.executor import Observer
+from edgert.runtime.session import Session
 from planner.errors import InputError
 from planner.graph import Array
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from planner.device import Region
 from planner.errors import BudgetError
-from planner.fit import NOWHERE, Setting, fit_graph, total_bytes
-from planner.plan import Plan, memory_limit
+from planner.plan import ModelPlan, memory_limit
+from planner.report.summary import describe_peak
 from planner.request import Request, assemble
-from planner.summary import describe_peak
+from planner.schedule.fit import NOWHERE, Setting, fit_graph, total_bytes
 
 
-def make_plan(request: Request) -> Plan:
+def make_plan(request: Request) -> ModelPlan:
     lowered = request.lowered()
     device, options, state = request.device, request.options, lowered.state
     setting = Setting(device, options, request.backends, state, request.alignment)

@@ -9,9 +9,9 @@ from planner.device import Device
 from planner.graph import Model
 from planner.lower.model import LoweredModel, lower
 from planner.options import Options
-from planner.plan import GraphPlan, Plan
+from planner.plan import GraphPlan, ModelPlan
+from planner.plan.verify import verify
 from planner.schedule.order import whole_tensor_peak
-from planner.verify import verify
 
 _LEAST_ALIGNMENT = 16
 
@@ -33,10 +33,10 @@ class Request(NamedTuple):
         return lower(self.model, self.options, self.backends, self.evaluate, self.alignment)
 
 
-def assemble(request: Request, lowered: LoweredModel, graphs: tuple[GraphPlan, ...]) -> Plan:
+def assemble(request: Request, lowered: LoweredModel, graphs: tuple[GraphPlan, ...]) -> ModelPlan:
     """The only way that a runnable plan comes to be, so none escapes the verifier."""
     bound = whole_tensor_peak(lowered.shaped, range(len(lowered.shaped.operators)), io=True)
     ids = tuple(backend.id for backend in request.backends)
-    plan = Plan(request.model, request.device, request.options, ids, lowered.entry, graphs, lowered.state, bound)
+    plan = ModelPlan(request.model, request.device, request.options, ids, lowered.entry, graphs, lowered.state, bound)
     verify(plan, request.backends)
     return plan

@@ -35,7 +35,7 @@ from edgert.bench.probe import peer_call, time_calls  # noqa: E402
 from edgert.check.inputs import InputMaker  # noqa: E402
 from edgert.check.peer import Peer  # noqa: E402
 from edgert.planning import details  # noqa: E402
-from edgert.profile import profile  # noqa: E402
+from edgert.runtime.profile import profile  # noqa: E402
 from planner.graph import Array, Model  # noqa: E402
 from planner.text import printable  # noqa: E402
 

@@ -14,8 +14,8 @@ from edgert.backends.protocol import (
     Timing,
     Workload,
 )
-from edgert.tensors import Frame
-from edgert.weights import Transform
+from edgert.runtime.tensors import Frame
+from edgert.runtime.weights import Transform
 from planner.capabilities import Capabilities, Needs
 from planner.graph import Node
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from planner.capabilities import Capabilities
 from planner.graph import Array, Node
-from planner.steps import Block as Block
-from planner.steps import Step as Step
+from planner.plan.steps import Block as Block
+from planner.plan.steps import Step as Step
 
 if TYPE_CHECKING:
-    from edgert.tensors import Frame
-    from edgert.weights import Lease
+    from edgert.runtime.tensors import Frame
+    from edgert.runtime.weights import Lease
 
 WORKING = 0  # the indices in `Frame.bases` of the arena's working and persistent parts;
 STATE = 1  # the graph's inputs follow them, then its outputs

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from planner.entry import find_entry
 from planner.graph import ABSENT, Array, Graph, Model, Operator
+from planner.lower.entry import find_entry
 from planner.lower.support import CALLS
 from planner.tflite import write_model
 

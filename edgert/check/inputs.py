@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planner.entry import find_entry
 from planner.graph import Array, Graph, Model, Node, Shape, Tensor
+from planner.lower.entry import find_entry
 
 # Operators whose output holds their first input's values, so that its readers' limits are that input's too.
 _PASSING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST", "TRANSPOSE", "STRIDED_SLICE", "SLICE")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from edgert.check.copies import results_of, with_entry_first, with_outputs
 from edgert.check.peer import Peer, PeerRefusal, Run
-from edgert.executor import Observer
 from edgert.runner import Runner
+from edgert.runtime.executor import Observer
 from edgert.workspace import session_of
 from planner.graph import Array, Graph, Model
 from planner.ops.detection import POSTPROCESS

@@ -18,7 +18,7 @@ from edgert.check.worker import PACKAGES
 from edgert.cli.options import add_plan_options, plan_keywords, require_other_file
 from edgert.cli.output import YES, print_json, print_table, say
 from edgert.planning import details
-from edgert.profile import profile, record, trace
+from edgert.runtime.profile import profile, record, trace
 from planner.errors import InputError, UnsupportedError
 from planner.files import write_atomically
 from planner.graph import Array

@@ -6,7 +6,7 @@ import argparse
 
 from edgert.cli.output import YES, print_json, print_table, say
 from planner.device import Device, bundled_devices, detect_device, device_to_json, load_device
-from planner.sizes import format_size
+from planner.device.sizes import format_size
 
 _HERE = "(default)"
 

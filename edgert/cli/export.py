@@ -8,8 +8,8 @@ import os
 from edgert.backends.tosa.export import export, obstacles, simplified
 from edgert.cli.options import add_plan_options, plan_keywords
 from edgert.cli.output import NO, YES, print_json, print_table, say
-from edgert.models import open_model
 from edgert.planning import make_options
+from edgert.runtime.models import open_model
 from planner.errors import InputError
 from planner.files import write_atomically
 from planner.graph import describe

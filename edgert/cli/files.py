@@ -7,10 +7,10 @@ import warnings
 
 import edgert
 from edgert.cli.options import at_least, real_number
-from edgert.media.target import Settings, Target, find_targets
+from edgert.media.model_input import ModelInput, Settings, model_inputs
 from edgert.planning import details
 from planner.errors import InputError, ModelError
-from planner.plan import Plan
+from planner.plan import ModelPlan
 from planner.tflite.metadata import TensorMetadata, read_metadata
 
 
@@ -35,12 +35,12 @@ def settings_of(args: argparse.Namespace) -> Settings:
     return Settings(args.mean or (), args.std or (), args.signed_pixels, args.sample_rate or 0, args.quantize)
 
 
-def targets_of(runner: edgert.Runner) -> list[Target]:
+def targets_of(runner: edgert.Runner) -> list[ModelInput]:
     plan = details(runner.plan)
-    return find_targets(plan.model, plan.entry, runner.inputs, embedded_metadata(plan))
+    return model_inputs(plan.model, plan.entry, runner.inputs, embedded_metadata(plan))
 
 
-def embedded_metadata(plan: Plan) -> dict[int, TensorMetadata]:
+def embedded_metadata(plan: ModelPlan) -> dict[int, TensorMetadata]:
     """By tensor. Metadata describes the first subgraph alone, and a model runs without it."""
     graph = plan.model.graphs[0]
     try:

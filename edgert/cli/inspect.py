@@ -12,8 +12,8 @@ from edgert.cli.options import add_plan_options, plan_keywords
 from edgert.cli.output import YES, print_json, print_table, say
 from edgert.cli.plan_text import tensor_text
 from edgert.cli.unlimited import chosen_backends, plan_unlimited
-from edgert.models import open_model
 from edgert.planning import details
+from edgert.runtime.models import open_model
 from planner.capabilities import RUNTIME, TRANSFER, VIEW, Capabilities
 from planner.device import load_device
 from planner.errors import BudgetError, Error, ModelError, UnsupportedError

@@ -9,10 +9,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from planner.device.sizes import parse_size
 from planner.errors import InputError
 from planner.graph import Shape
 from planner.options import GOALS, ROUNDINGS
-from planner.sizes import parse_size
 from planner.text import quoted
 
 

@@ -18,7 +18,7 @@ from planner.files import write_atomically
 from planner.graph import Model
 from planner.options import Options
 from planner.plan import memory_limit
-from planner.summary import summarize
+from planner.report.summary import summarize
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +68,7 @@ def _plan_one(path: str, device: Device, keywords: dict[str, Any], args: argpars
     if device.runtime == "tflm":
         document["flash_bytes"] = device.flash or None
     if args.report is not None:
-        from planner.report import render_report
+        from planner.report.page import render_report
 
         page = render_report(inner, os.path.basename(path), limit, fits=verdict["fits"])
         write_atomically(args.report, page.encode())

@@ -8,8 +8,8 @@ from typing import Any
 
 from edgert.cli.output import print_table, say
 from planner.capabilities import OPAQUE, TRANSFER
+from planner.device.sizes import format_size
 from planner.graph import describe
-from planner.sizes import format_size
 
 Document = Mapping[str, Any]
 

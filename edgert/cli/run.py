@@ -15,8 +15,8 @@ from edgert.cli.progress import progress
 from edgert.cli.run_text import print_result
 from edgert.media.archives import is_plain_name, write_npy, write_npz
 from edgert.media.inputs import group_files, load_inputs
+from edgert.media.model_input import ModelInput, Prepared, Settings
 from edgert.media.results import Reading, describe_outputs, find_boxes, make_reading
-from edgert.media.target import Prepared, Settings, Target
 from edgert.planning import details
 from planner.errors import InputError
 from planner.graph import Array
@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 class _Job(NamedTuple):
     runner: edgert.Runner
-    targets: list[Target]
+    targets: list[ModelInput]
     reading: Reading
     settings: Settings
 

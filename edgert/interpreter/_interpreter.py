@@ -11,7 +11,7 @@ import numpy as np
 
 from edgert.interpreter._details import signature_list
 from edgert.interpreter._subgraph import Shared, Subgraph, raising
-from edgert.models import open_model
+from edgert.runtime.models import open_model
 from planner import limits
 from planner.graph import Array
 from planner.text import quoted

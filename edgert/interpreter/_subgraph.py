@@ -10,16 +10,16 @@ import numpy as np
 
 from edgert.backends.protocol import DirectCall
 from edgert.backends.registry import backend_ids, make_backends
-from edgert.engine import Engine, Variant
 from edgert.interpreter._details import tensor_details
-from edgert.models import OpenModel
 from edgert.planning import make_plan
-from edgert.session import Session
-from edgert.tensors import allocate, view
+from edgert.runtime.engine import Engine, Variant
+from edgert.runtime.models import OpenModel
+from edgert.runtime.session import Session
+from edgert.runtime.tensors import allocate, view
 from planner.device import load_device
-from planner.entry import find_entry, takes_shape
 from planner.errors import Error
 from planner.graph import Array, Operator, Shape, Tensor, describe
+from planner.lower.entry import find_entry, takes_shape
 from planner.lower.state import tensor_key
 from planner.options import Options
 

@@ -12,18 +12,18 @@ import numpy as np
 
 from edgert.media import pictures
 from edgert.media.archives import read_npy, read_npz
+from edgert.media.model_input import ModelInput, Prepared, Settings, quantizing_step
 from edgert.media.sound import load_sound
-from edgert.media.target import Prepared, Settings, Target, quantizing_step
-from planner.entry import Entry, input_position
 from planner.errors import InputError
 from planner.files import failure_reason
 from planner.graph import Array, describe
+from planner.lower.entry import Entry, input_position
 
 _SUFFIXES = (*pictures.SUFFIXES, ".wav", ".npy", ".npz")
 _OTHER_SOUND = {b"ID3": "MP3", b"\xff\xfb": "MP3", b"fLaC": "FLAC", b"OggS": "Ogg"}
 
 
-def group_files(paths: Sequence[str], targets: Sequence[Target]) -> list[list[str]]:
+def group_files(paths: Sequence[str], targets: Sequence[ModelInput]) -> list[list[str]]:
     """The files of each run: one for each input in turn, or one .npz for all."""
     files = [file for path in paths for file in (_folder_files(path) if os.path.isdir(path) else [path])]
     count = len(targets)
@@ -48,7 +48,9 @@ def _folder_files(folder: str) -> list[str]:
     return files
 
 
-def load_inputs(files: Sequence[str], targets: Sequence[Target], entry: Entry, settings: Settings) -> list[Prepared]:
+def load_inputs(
+    files: Sequence[str], targets: Sequence[ModelInput], entry: Entry, settings: Settings
+) -> list[Prepared]:
     if len(files) == len(targets):
         return [_load_one(path, target, settings) for path, target in zip(files, targets, strict=True)]
     with _opened(files[0]) as file:
@@ -77,7 +79,7 @@ def _opened(path: str) -> Iterator[BinaryIO]:
         raise InputError(f"{path}: {error}") from None
 
 
-def _load_one(path: str, target: Target, settings: Settings) -> Prepared:
+def _load_one(path: str, target: ModelInput, settings: Settings) -> Prepared:
     with _opened(path) as file:
         start = file.read(12)
         file.seek(0)
@@ -96,7 +98,7 @@ def _load_one(path: str, target: Target, settings: Settings) -> Prepared:
         return pictures.load_picture(file, target, settings)
 
 
-def _from_array(array: Array, target: Target, settings: Settings) -> Prepared:
+def _from_array(array: Array, target: ModelInput, settings: Settings) -> Prepared:
     """Makes only the changes that cannot alter an array's meaning, unless asked to quantize."""
     spec, given = target.spec, describe(array.dtype, array.shape)
     steps = [f"{given} array"]
@@ -120,7 +122,7 @@ def _from_array(array: Array, target: Target, settings: Settings) -> Prepared:
     return Prepared(array, steps if steps[1:] else [*steps, "unchanged"])
 
 
-def _converts(array: Array, target: Target) -> bool:
+def _converts(array: Array, target: ModelInput) -> bool:
     """float64 and int64 are what numpy makes when no one chose a type."""
     dtype = target.spec.dtype
     if array.dtype == np.int64 and dtype.kind in "iu" and not target.spec.scale:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 
-from edgert.media.target import Prepared, Settings, Target, quantizing_step
+from edgert.media.model_input import ModelInput, Prepared, Settings, quantizing_step
 from planner.errors import InputError
 from planner.graph import Array
 
@@ -31,7 +31,7 @@ class _Layout(NamedTuple):
     planar: bool  # channels first
 
 
-def load_picture(file: BinaryIO, target: Target, settings: Settings) -> Prepared:
+def load_picture(file: BinaryIO, target: ModelInput, settings: Settings) -> Prepared:
     picture, steps = _decode(file)
     layout = _layout(target)
     size = picture.size
@@ -55,7 +55,7 @@ def load_picture(file: BinaryIO, target: Target, settings: Settings) -> Prepared
     return Prepared(np.ascontiguousarray(values).reshape(shape), steps, size)
 
 
-def _layout(target: Target) -> _Layout:
+def _layout(target: ModelInput) -> _Layout:
     shape = target.spec.shape
     batch = int(len(shape) == 4)
     if len(shape) in (3, 4) and shape[:batch] in ((), (1,)) and all(shape):
@@ -121,7 +121,7 @@ def _in_colours(picture: Image, mode: str, steps: list[str]) -> Image:
         raise InputError(f"the picture's colours ({picture.mode}) cannot be converted. Save it as RGB") from None
 
 
-def _normalised(pixels: Array, target: Target, settings: Settings, steps: list[str]) -> Array:
+def _normalised(pixels: Array, target: ModelInput, settings: Settings, steps: list[str]) -> Array:
     spec, embedded = target.spec, target.embedded
     real = spec.dtype.kind == "f" or bool(spec.scale)
     if settings.mean or settings.std:
@@ -148,7 +148,7 @@ def _normalised(pixels: Array, target: Target, settings: Settings, steps: list[s
     return spec.quantize(values)
 
 
-def _stored(pixels: Array, target: Target, steps: list[str]) -> Array:
+def _stored(pixels: Array, target: ModelInput, steps: list[str]) -> Array:
     """Calibration spreads the pixels' range over the type's, whatever normalisation the model was trained with."""
     spec = target.spec
     if spec.dtype.kind not in "iu":
@@ -162,7 +162,7 @@ def _stored(pixels: Array, target: Target, steps: list[str]) -> Array:
     return pixels.astype(spec.dtype)
 
 
-def _warn_of_clamping(target: Target, ends: Array) -> None:
+def _warn_of_clamping(target: ModelInput, ends: Array) -> None:
     limits = np.iinfo(target.spec.dtype)
     lowest, highest = target.spec.dequantize([limits.min, limits.max])
     low, high = ends.min(), ends.max()

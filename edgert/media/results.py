@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgert.arrays import TensorSpec
 from edgert.media.labels import Labels, parse_labels
+from edgert.runtime.arrays import TensorSpec
 from planner.errors import InputError
 from planner.files import read_text
 from planner.graph import Array, Graph, describe

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from edgert.media.target import Prepared, Settings, Target, quantizing_step
+from edgert.media.model_input import ModelInput, Prepared, Settings, quantizing_step
 from edgert.media.wav import HIGHEST_RATE, read_frames, read_header
 from planner.errors import InputError
 from planner.graph import Array
@@ -18,7 +18,7 @@ _LOBES = 24  # of the resampling filter, on each side
 _WEIGHTS_AT_ONCE = 2**18
 
 
-def load_sound(file: BinaryIO, target: Target, settings: Settings) -> Prepared:
+def load_sound(file: BinaryIO, target: ModelInput, settings: Settings) -> Prepared:
     wav = read_header(file)
     channels = max(1, target.embedded.channels)
     rate, source = _sample_rate(target, settings, channels)
@@ -47,7 +47,7 @@ def load_sound(file: BinaryIO, target: Target, settings: Settings) -> Prepared:
     return Prepared(_stored(samples, target, steps).reshape(shape), steps)
 
 
-def _sample_rate(target: Target, settings: Settings, channels: int) -> tuple[int, str]:
+def _sample_rate(target: ModelInput, settings: Settings, channels: int) -> tuple[int, str]:
     """Spectral features are often flattened, so a long vector alone does not show that it is a waveform."""
     shape = target.spec.shape
     extents = [extent for extent in shape if extent != 1]
@@ -90,7 +90,7 @@ def resample(samples: Array, stride: float, count: int) -> Array:
     return result
 
 
-def _stored(samples: Array, target: Target, steps: list[str]) -> Array:
+def _stored(samples: Array, target: ModelInput, steps: list[str]) -> Array:
     spec = target.spec
     if spec.dtype.kind == "f" or spec.scale:
         steps += ["scaled to [-1, 1]"] + [quantizing_step(spec)] * (spec.dtype.kind != "f")

@@ -169,7 +169,7 @@ def _count(item: Item | None, what: str) -> int:
 
 
 def _size(section: dict[str, Item], key: str, default: int = 0) -> int:
-    from planner.sizes import parse_size
+    from planner.device.sizes import parse_size
 
     if key not in section:
         return default

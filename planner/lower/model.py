@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from planner.capabilities import Capabilities, Evaluate
-from planner.entry import Entry, find_entry
 from planner.errors import Error, InputError, ModelError
 from planner.graph import Graph, Model, Shape, Tensor, describe
 from planner.lower.assign import Assigned, ask, assign
 from planner.lower.calls import Specializer
+from planner.lower.entry import Entry, find_entry
 from planner.lower.shaping import Folder, sized
 from planner.lower.simplify import simplify
 from planner.lower.state import State, find_state
@@ -19,15 +19,15 @@ from planner.lower.support import require_bounded, require_known
 from planner.options import Options
 
 
-class Lowered(NamedTuple):
+class LoweredGraph(NamedTuple):
     assigned: Assigned
-    children: Mapping[int, tuple[Lowered, ...]]  # the subgraphs of each WHILE and IF, by its position
+    children: Mapping[int, tuple[LoweredGraph, ...]]  # the subgraphs of each WHILE and IF, by its position
 
 
 class LoweredModel(NamedTuple):
     entry: Entry
     shaped: Graph  # the entry point before simplification
-    graphs: tuple[Lowered, ...]  # the entry point, then what CALL_ONCE runs before it
+    graphs: tuple[LoweredGraph, ...]  # the entry point, then what CALL_ONCE runs before it
     state: State
 
 
@@ -54,12 +54,12 @@ def lower(
     except ModelError as error:
         raise _with_shapes(error, declared, shapes) from error.__cause__
 
-    def finish(graph: Graph) -> Lowered:
+    def finish(graph: Graph) -> LoweredGraph:
         if not options.layers:
             graph = simplify(graph, lambda node: ask(node, backends)[0])
         assigned = assign(graph, backends)
         calls = ((at, op) for at, op in enumerate(assigned.graph.operators) if op.kind in ("WHILE", "IF"))
-        return Lowered(assigned, {at: tuple(map(finish, op.options["graphs"])) for at, op in calls})
+        return LoweredGraph(assigned, {at: tuple(map(finish, op.options["graphs"])) for at, op in calls})
 
     return LoweredModel(entry, shaped, tuple(map(finish, (shaped, *specializer.initializers.values()))), state)
 

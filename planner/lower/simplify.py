@@ -68,8 +68,8 @@ class _Rewriter:
             order, back = _parameter(first), _parameter(second)
             if order is not None and back is not None and [order[axis] for axis in back] == sorted(order):
                 return Operator(COPY, before.inputs[:1], after.outputs, id=after.id)
-        for host, option, merged in self._candidates(first, second):
-            backend = self._choose(host)
+        for absorber, option, merged in self._candidates(first, second):
+            backend = self._choose(absorber)
             understood = backend is not None and (option is None or option in backend.folds)
             if understood and self._choose(self._graph.node(merged)) is backend:
                 return merged

@@ -11,8 +11,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from planner.graph import Node, Shape
-from planner.memo import per_node
 from planner.ops.facts import RowRule
+from planner.ops.memo import per_node
 
 
 class Axis(NamedTuple):

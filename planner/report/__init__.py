@@ -1,5 +1,1 @@
-"""Draws a plan as one self-contained HTML page."""
-
-from planner.report.page import render_report
-
-__all__ = ["render_report"]
+"""A plan as people read it: its figures, and one self-contained HTML page."""

@@ -7,11 +7,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from planner.capabilities import HOST
+from planner.device.sizes import format_size
 from planner.graph import Operator, describe
-from planner.plan import Allocation, GraphPlan, Plan
+from planner.plan import Allocation, GraphPlan, ModelPlan
 from planner.report.markup import Markup, lines, tag
-from planner.sizes import format_size
-from planner.summary import chain_operators, live_bytes
+from planner.report.summary import chain_operators, live_bytes
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 1100, 72, 8, 12, 40
 _TICKS_ACROSS, _TICKS_UP = 24, 6
@@ -91,7 +91,7 @@ class _Plot(NamedTuple):
         return [*marks, tag("text", "operator", x=_LEFT - 8, y=base + 26, class_="end")]
 
 
-def buffer_chart(plan: Plan, timeline: Timeline, memory: str) -> Markup:
+def buffer_chart(plan: ModelPlan, timeline: Timeline, memory: str) -> Markup:
     """Every buffer of one memory, over its lifetime and its offsets. The host's starts with the state."""
     graph = plan.main
     own = set(graph.layout.sizes) - {HOST}
@@ -123,12 +123,12 @@ def _what(graph: GraphPlan, buffer: Allocation) -> tuple[str, str]:
     return tensor.name or f"Tensor {buffer.owner}", form
 
 
-def shows_limit(plan: Plan, limit: int) -> bool:
+def shows_limit(plan: ModelPlan, limit: int) -> bool:
     """A limit far above everything else would flatten the chart."""
     return limit <= 3 * max(plan.bound_bytes, plan.arena_bytes)
 
 
-def live_chart(plan: Plan, timeline: Timeline, limit: int) -> Markup:
+def live_chart(plan: ModelPlan, timeline: Timeline, limit: int) -> Markup:
     """The bytes in use, in front of what each operator's operands would take as whole tensors."""
     graph = plan.main
     levels = [(plan.arena_bytes, "arena", "arena")]

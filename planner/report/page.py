@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from planner.capabilities import HOST
+from planner.device.sizes import format_size
 from planner.graph import describe
-from planner.plan import Plan
+from planner.plan import ModelPlan
 from planner.report.charts import Timeline, buffer_chart, live_chart, shows_limit, timeline_of
 from planner.report.markup import Markup, table, tag
-from planner.sizes import format_size
-from planner.summary import live_bytes, summarize
+from planner.report.summary import live_bytes, summarize
 
 _ROLES = {
     "tensor": "whole tensor",
@@ -26,7 +26,7 @@ _ROLES = {
 }
 
 
-def render_report(plan: Plan, name: str, limit: int, *, fits: bool = True) -> str:
+def render_report(plan: ModelPlan, name: str, limit: int, *, fits: bool = True) -> str:
     """`limit` is the budget to draw. A model that does not fit is shown by its smallest plan."""
     summary, timeline = summarize(plan), timeline_of(plan.main)
     style, script = (Path(__file__).with_name(file).read_text("utf-8") for file in ("report.css", "report.js"))
@@ -88,7 +88,7 @@ def _section(title: str, legend: Mapping[str, str], *content: Markup | None) -> 
     return tag("section", tag("div", tag("h2", title), *keys, class_="legend"), *content)
 
 
-def _buffers(plan: Plan, summary: Mapping[str, Any], timeline: Timeline, fits: bool) -> Markup:
+def _buffers(plan: ModelPlan, summary: Mapping[str, Any], timeline: Timeline, fits: bool) -> Markup:
     layout = plan.main.layout
     present = {each.role for each in layout.allocations}
     present |= {role for role, found in (("state", plan.state.size), ("chain", timeline.streamed)) if found}
@@ -105,13 +105,13 @@ def _buffers(plan: Plan, summary: Mapping[str, Any], timeline: Timeline, fits: b
     return _section("Buffers by step and offset", legend, *content, tag("p", " ".join(notes)))
 
 
-def _live(plan: Plan, timeline: Timeline, limit: int) -> Markup:
+def _live(plan: ModelPlan, timeline: Timeline, limit: int) -> Markup:
     legend = {"live": "live in the arena", "whole": "the operator's operands as whole tensors"}
     above = None if shows_limit(plan, limit) else tag("p", f"The budget of {limit:,} bytes lies above this chart.")
     return _section("Live bytes", legend, live_chart(plan, timeline, limit), above)
 
 
-def _chains(plan: Plan, timeline: Timeline) -> Markup:
+def _chains(plan: ModelPlan, timeline: Timeline) -> Markup:
     graph = plan.main
     if not timeline.streamed:
         return _section("Streamed chains", {}, tag("p", "None: every operator runs on whole tensors."))

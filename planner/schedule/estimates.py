@@ -83,7 +83,7 @@ class Estimates:
             storage = problem.storages.get(tensor)
             if not storage or storage.shared or storage.death != ats[-1] or self._earliest[ats[-1]] > storage.birth:
                 continue
-            if problem.units[ats[0]].rider == tensor:
+            if problem.units[ats[0]].in_place_input == tensor:
                 rows = [0] * len(STRIPES)
             elif len(ats) == 1:
                 rows = [self._window(tensor, ats[0], heights) for heights in self._heights]

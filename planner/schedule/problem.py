@@ -35,7 +35,7 @@ class Unit(NamedTuple):
     links: tuple[tuple[int, int, Reach], ...]
     barrier: int  # the last unit that must have finished before it starts, or -1
     # An input that only this unit reads, and that a chain can therefore write straight into the rows of its output.
-    rider: int | None = None
+    in_place_input: int | None = None
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -101,7 +101,7 @@ def build_problem(
     problem = Problem(graph, tuple(units), views, {}, {}, alignment)
     problem = problem._replace(storages=_storages(problem, assigned.memories, outside))
     readers = Counter(index for unit in units for index in set(unit.node.op.inputs))
-    units = [unit._replace(rider=_rider(problem, at, readers)) for at, unit in enumerate(units)]
+    units = [unit._replace(in_place_input=_in_place_input(problem, at, readers)) for at, unit in enumerate(units)]
     return problem._replace(units=tuple(units), in_place=_in_place(problem))
 
 
@@ -157,7 +157,7 @@ def _in_place(problem: Problem) -> dict[int, tuple[int, int]]:
     return found
 
 
-def _rider(problem: Problem, time: int, readers: Mapping[int, int]) -> int | None:
+def _in_place_input(problem: Problem, time: int, readers: Mapping[int, int]) -> int | None:
     unit = problem.units[time]
     if not facts_of(unit.node.kind).in_place or len(unit.node.outputs) != 1:
         return None

@@ -112,7 +112,7 @@ class Search:
         size = self._born[bisect_right(self._births, chain.last)] - self._died[bisect_left(self._deaths, chain.first)]
         for index, rows in rings_of(problem, chain).items():
             size += ring_bytes(problem, index, rows) - problem.storages[index].size
-        size -= sum(problem.storages[index].size for index in chain.hosts)
+        size -= sum(problem.storages[index].size for index in chain.aliases)
         if chain.first == chain.last and chain.last in problem.in_place:
             size -= problem.storages[problem.in_place[chain.last][0]].size
         members = list(zip(problem.units[chain.first : chain.last + 1], chain.heights, strict=True))

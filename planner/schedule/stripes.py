@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from planner.plan.steps import Step
 from planner.schedule.problem import Unit
-from planner.steps import Step
 
 _MOST_STEPS = 1_024  # of one operator; a taller tensor gets taller stripes
 
@@ -17,7 +17,7 @@ class Chain(NamedTuple):
     steps: tuple[Step, ...]
     rings: dict[int, int]  # the rows that must exist at once, of each tensor that the chain writes
     heights: tuple[int, ...]  # each unit's tallest step
-    hosts: dict[int, int]  # the tensors that are worked on in place, each with the one in whose rows it lies
+    aliases: dict[int, int]  # the tensors that are worked on in place, each with the one whose rows it shares
 
 
 def stripe_height(unit: Unit, pixels: int) -> int:
@@ -44,7 +44,10 @@ class _Interleaver:
         self._rings: dict[int, int] = {}
         self._steps: list[Step] = []
 
-        # Pulling a shortcut before the long way round lets it pass rows that the long way is about to drop.
+        # Each unit pulls its shallowest input first. Take a residual block whose two branches both read x:
+        #     a = conv(conv(x));  b = conv1x1(x);  y = add(a, b)
+        # Pulling a row of `a` makes rows of x ahead of that row. If `b` has read its row by then, x's ring need not
+        # keep that row for it.
         self._links = [[(t, at - first, reach) for t, at, reach in unit.links if at >= first] for unit in units]
         depths: list[int] = []
         for links in self._links:
@@ -52,14 +55,14 @@ class _Interleaver:
             depths.append(depths[links[-1][1]] + 1 if links else 0)
 
         # Tensors that share rows in turn: the last of them, and the writer that runs furthest ahead.
-        self._hosts: dict[int, int] = {}
+        self._aliases: dict[int, int] = {}
         self._leaders: dict[int, int] = {}
         for at in reversed(range(len(units))):
             for tensor, writer, _ in self._links[at]:
-                if tensor == units[at].rider:
+                if tensor == units[at].in_place_input:
                     output = units[at].node.op.outputs[0]
-                    self._hosts[tensor] = self._hosts.get(output, output)
-                    self._leaders[self._hosts[tensor]] = writer
+                    self._aliases[tensor] = self._aliases.get(output, output)
+                    self._leaders[self._aliases[tensor]] = writer
 
         trunk = {len(units) - 1}
         for at in reversed(range(len(units))):
@@ -76,10 +79,10 @@ class _Interleaver:
             self._pull(at, self._units[at].count)
         for unit, height in zip(self._units, self._heights, strict=True):
             for tensor in unit.node.op.outputs:
-                host = self._hosts.get(tensor, tensor)
-                self._rings[host] = max(self._rings.get(host, 0), height)
+                storage = self._aliases.get(tensor, tensor)
+                self._rings[storage] = max(self._rings.get(storage, 0), height)
         last = self._first + len(self._units) - 1
-        return Chain(self._first, last, tuple(self._steps), self._rings, tuple(self._heights), self._hosts)
+        return Chain(self._first, last, tuple(self._steps), self._rings, tuple(self._heights), self._aliases)
 
     def _pull(self, at: int, target: int) -> None:
         while self._done[at] < target:
@@ -104,10 +107,10 @@ class _Interleaver:
         if done[at] != start:  # one of those pulls pushed this very step
             return
         for tensor, writer, low, high in reads:
-            host = self._hosts.get(tensor, tensor)
-            rows = done[self._leaders.get(host, writer)] - low
-            if low < high and rows > rings.get(host, 0):
-                rings[host] = rows
+            storage = self._aliases.get(tensor, tensor)
+            rows = done[self._leaders.get(storage, writer)] - low
+            if low < high and rows > rings.get(storage, 0):
+                rings[storage] = rows
         self._steps.append(Step(self._units[at].position, start, stop))
         self._heights[at] = max(self._heights[at], stop - start)
         done[at] = stop

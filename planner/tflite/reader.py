@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from planner import limits
-from planner.digest import release_pages
 from planner.errors import Error, ModelError
 from planner.graph import Graph, Model, Signature
 from planner.text import printable, quoted
+from planner.tflite.digest import release_pages
 from planner.tflite.flatbuffer import Flatbuffer, Table
 from planner.tflite.operators import OperatorCode, called_subgraphs, read_operator, read_operator_code, tensor_indices
 from planner.tflite.schema import VERSION

@@ -16,9 +16,9 @@ import pytest
 import edgert
 from edgert.backends import native
 from edgert.backends.registry import backend_class
-from edgert.models import open_model
 from edgert.planning import details
-from edgert.weights import WeightsManager
+from edgert.runtime.models import open_model
+from edgert.runtime.weights import WeightsManager
 from edgert.workspace import session_of
 from planner.capabilities import INTERNAL
 from planner.ops import find_facts

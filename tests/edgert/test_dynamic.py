@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import edgert
-from edgert import engine
-from edgert.models import open_model
 from edgert.planning import details
+from edgert.runtime import engine
+from edgert.runtime.models import open_model
 from edgert.workspace import session_of
-from planner.summary import summarize
+from planner.report.summary import summarize
 from tests.support.compare import compare
 from tests.support.models import Builder, constant, random_array, tensor
 from tests.support.networks import SCALE, ZERO, Network

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import edgert
-from edgert.models import open_model
-from edgert.weights import Transform, WeightsManager
+from edgert.runtime.models import open_model
+from edgert.runtime.weights import Transform, WeightsManager
 from tests.support.environment import model_path, need
 from tests.support.models import constant
 from tests.support.networks import Network, residual_network

@@ -6,8 +6,8 @@ import numpy as np
 
 from edgert import InputError
 from edgert.backends import Backend, Capabilities, Timing, Transform
-from edgert.fixedpoint import multiply_quantized, round_half_away
-from edgert.requantize import requantization, weight_zero_point
+from edgert.numerics.fixedpoint import multiply_quantized, round_half_away
+from edgert.numerics.requantize import requantization, weight_zero_point
 
 
 class ToyBackend(Backend):

@@ -9,8 +9,8 @@ import numpy as np
 
 import edgert
 from edgert.planning import details, to_json
-from planner.summary import summarize
-from planner.verify import InvalidPlan
+from planner.plan.verify import InvalidPlan
+from planner.report.summary import summarize
 from tests.fuzz.mutants import corpus, damage_bytes, damage_meaning, damage_plan, pick
 from tests.support.models import random_inputs
 

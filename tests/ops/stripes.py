@@ -8,7 +8,7 @@ import numpy as np
 from edgert.backends.numpy.evaluate import evaluator, kernel_of
 from edgert.backends.numpy.kernel import Rows, Work
 from edgert.backends.protocol import Context
-from edgert.weights import WeightsManager
+from edgert.runtime.weights import WeightsManager
 from planner.ops import facts_of
 from planner.tflite import read_model
 from tests.support.models import random_array

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from edgert.backends.numpy.recurrent.products import rescaler
-from edgert.fixedpoint import multiply_quantized, quantize_multiplier
+from edgert.numerics.fixedpoint import multiply_quantized, quantize_multiplier
 from planner.errors import ModelError
 from planner.ops import facts_of
 from planner.tflite import read_model, write_model

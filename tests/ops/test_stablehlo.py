@@ -7,7 +7,7 @@ import pytest
 
 from edgert.backends.numpy.evaluate import evaluator, refusal
 from edgert.backends.protocol import Context
-from edgert.weights import WeightsManager
+from edgert.runtime.weights import WeightsManager
 from planner.errors import ModelError
 from planner.graph import Model
 from planner.ops import facts_of

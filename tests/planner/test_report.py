@@ -10,7 +10,7 @@ import pytest
 
 import edgert
 from edgert.planning import details
-from planner.report import render_report
+from planner.report.page import render_report
 from tests.support.commands import SHAPES
 from tests.support.environment import model_path, program
 from tests.support.models import Builder, single, tensor

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import edgert
-from planner import pipeline, saved
+from planner import pipeline
+from planner.plan import saved
 from tests.support.environment import model_path
 from tests.support.models import random_inputs
 from tests.support.networks import residual_network

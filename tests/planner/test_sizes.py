@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from planner.device.sizes import format_size, parse_size
 from planner.errors import InputError
-from planner.sizes import format_size, parse_size
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 import edgert
 from edgert.planning import details
-from planner.summary import summarize
+from planner.report.summary import summarize
 from tests.support.compare import assert_agrees, run_layers
 from tests.support.environment import model_path, shared
 from tests.support.guarded import run_guarded

@@ -7,11 +7,11 @@ import pytest
 
 import edgert
 from edgert.backends.registry import make_backends
-from edgert.engine import Engine
-from edgert.models import open_model
 from edgert.planning import details
-from planner.steps import Block
-from planner.verify import InvalidPlan, verify
+from edgert.runtime.engine import Engine
+from edgert.runtime.models import open_model
+from planner.plan.steps import Block
+from planner.plan.verify import InvalidPlan, verify
 from tests.support.models import random_inputs
 from tests.support.networks import Network, random_network
 

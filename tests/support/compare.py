@@ -8,7 +8,7 @@ import edgert
 from edgert.backends.numpy.evaluate import evaluator, refusal, with_values
 from edgert.backends.protocol import Context
 from edgert.check.peer import PeerRefusal
-from edgert.weights import WeightsManager
+from edgert.runtime.weights import WeightsManager
 from planner.ops import facts_of
 from planner.tflite import read_model
 from tests.support.environment import peer

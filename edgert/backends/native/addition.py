@@ -47,7 +47,7 @@ def _needs(node: Node, rows: int) -> Needs:
 
 
 def _lower(node: Node, target: Target) -> list[Call]:
-    from edgert.scaling import sum_scaling
+    from edgert.numerics.scaling import sum_scaling
 
     scaling, output, order = sum_scaling(node, target.rounding), node.output, _order(node)
     addends = ((*scaling.first, 1), (*scaling.second, scaling.sign))

@@ -18,7 +18,7 @@ from planner.ops.convolution import is_hybrid
 
 if TYPE_CHECKING:
     from edgert.backends.native import _core
-    from edgert.tensors import Frame
+    from edgert.runtime.tensors import Frame
 
 # The least work, in multiply-accumulates, that repays handing a part to another core and fetching its results.
 PART_WORK = 100_000

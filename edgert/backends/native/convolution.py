@@ -18,7 +18,7 @@ from edgert.backends.native.lowering import (
     window_params,
     window_refusal,
 )
-from edgert.requantize import requantization, weight_zero_point
+from edgert.numerics.requantize import requantization, weight_zero_point
 from planner.capabilities import Needs
 from planner.graph import Array, Node, Tensor
 from planner.ops.window import Axis, Window, channels_first, window_of

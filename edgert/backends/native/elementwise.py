@@ -10,7 +10,7 @@ import numpy as np
 
 from edgert.backends.native.lowering import BYTES, Call, Lowering, Target, row_count, zero_point_refusal
 from edgert.backends.native.vectors import FLOAT, float_bits
-from edgert.fixedpoint import activation_range
+from edgert.numerics.fixedpoint import activation_range
 from planner.graph import Node
 from planner.ops.elementwise import is_quantized, selects_slices
 
@@ -132,7 +132,7 @@ def _byte_limits(node: Node) -> tuple[int, int]:
 
 @_lowering
 def _lower_bytes(node: Node, rounding: str) -> _Formula:
-    from edgert.scaling import prelu_scaling, product_scaling, sum_scaling
+    from edgert.numerics.scaling import prelu_scaling, product_scaling, sum_scaling
 
     flip = _unsigned(node)
     zeros = (node.input(0).zero_point + flip, node.input(1).zero_point + flip)

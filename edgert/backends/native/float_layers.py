@@ -8,7 +8,7 @@ import numpy as np
 
 from edgert.backends.native.lowering import Call, Lowering, Target, plain, row_count, window_params, window_refusal
 from edgert.backends.native.vectors import BYTE_DEPTH, FLOAT, MOST_BYTE_TERMS, MOST_LINES, byte_matrix, float_range
-from edgert.weights import Transform
+from edgert.runtime.weights import Transform
 from planner.capabilities import Needs
 from planner.graph import Array, Node, align
 from planner.ops.window import Axis, Window, channels_first, window_of

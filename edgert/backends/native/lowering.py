@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgert.weights import Lease, Transform
+from edgert.runtime.weights import Lease, Transform
 from planner.capabilities import Needs
 from planner.graph import Array, Node, Tensor
-from planner.memo import per_node
 from planner.ops import facts_of
+from planner.ops.memo import per_node
 from planner.ops.window import Window
 
 # Loaded in this order until one takes the operator, so the commonest come first.

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgert.backends.native.lowering import Call, Lowering, Target, zero_point_refusal
 from edgert.backends.native.vectors import BYTE_DEPTH, BYTE_LINES, MOST_BYTE_TERMS, byte_matrix, float_bits
-from edgert.weights import Transform, identity
+from edgert.runtime.weights import Transform, identity
 from planner.capabilities import Needs
 from planner.graph import Array, Node, align
 from planner.ops.recurrent import Layer, cell_exponent, is_basic, layers_of, steps_and_batch
@@ -70,8 +70,8 @@ def _table(function: Callable[[Array, int], Array], integer_bits: int) -> Array:
 
 
 def _int8_parts(node: Node, layer: Layer, target: Target) -> tuple[Sequence[int], tuple[Array, ...]]:
-    from edgert.scaling import Multiplier
-    from edgert.transcendental import sigmoid_int16, tanh_int16
+    from edgert.numerics.scaling import Multiplier
+    from edgert.numerics.transcendental import sigmoid_int16, tanh_int16
 
     assert layer.cell is not None
     source, state, hidden = node.input(layer.source), node.input(layer.state), node.intermediates[-1]

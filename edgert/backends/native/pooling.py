@@ -15,7 +15,7 @@ from edgert.backends.native.lowering import (
     window_refusal,
     zero_point_refusal,
 )
-from edgert.fixedpoint import activation_range
+from edgert.numerics.fixedpoint import activation_range
 from planner.capabilities import Needs
 from planner.graph import Node
 from planner.ops import facts_of
@@ -90,7 +90,7 @@ def _mean_needs(node: Node, rows: int) -> Needs:
 
 
 def _lower_mean(node: Node, target: Target) -> list[Call]:
-    from edgert.scaling import mean_scaling
+    from edgert.numerics.scaling import mean_scaling
 
     source, extents, rule = node.input(0), mean_extents(node), facts_of(node.kind).rows(node)
     assert extents is not None

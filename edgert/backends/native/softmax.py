@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from edgert.backends.native.lowering import BYTES, Call, Lowering, Target, flip_of, row_count
-from edgert.scaling import softmax_scaling
+from edgert.numerics.scaling import softmax_scaling
 from planner.graph import Node
 
 _WORK = 128

@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 
-from edgert.fixedpoint import activation_range
+from edgert.numerics.fixedpoint import activation_range
 from planner.graph import Array, Node, align
 
 FLOAT = ("float32",)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edgert.backends.numpy.kernel import Do, assign
-from edgert.fixedpoint import activation_range, multiply_quantized, round_half_away
-from edgert.requantize import Requantization, requantization
+from edgert.numerics.fixedpoint import activation_range, multiply_quantized, round_half_away
+from edgert.numerics.requantize import Requantization, requantization
 from planner.graph import Array, Node
 
 # Takes (sums, spare, out, do): contiguous arrays of one shape, whose last axis holds the channels of `repeat` pixels.

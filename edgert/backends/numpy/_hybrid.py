@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgert.fixedpoint import round_half_away
+from edgert.numerics.fixedpoint import round_half_away
 from planner.graph import Array
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from edgert.backends.numpy._finish import Finish, float_finish, quantized_finish
 from edgert.backends.numpy.kernel import Do
 from edgert.backends.protocol import Context
-from edgert.requantize import weight_zero_point
-from edgert.weights import Transform
+from edgert.numerics.requantize import weight_zero_point
+from edgert.runtime.weights import Transform
 from planner.graph import Array, Node, NotConstant
 from planner.ops.convolution import is_hybrid, operands_of
 

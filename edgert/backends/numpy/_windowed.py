@@ -24,8 +24,8 @@ from edgert.backends.numpy._layer import (
 from edgert.backends.numpy._tiles import Region, Stage, image_tiles, tallest_tile
 from edgert.backends.numpy.kernel import Do, Replayable, RowFunction, Rows, Work, assign
 from edgert.backends.protocol import Context
-from edgert.tensors import NOTHING
-from edgert.weights import Transform
+from edgert.runtime.tensors import NOTHING
+from edgert.runtime.weights import Transform
 from planner.capabilities import Needs
 from planner.graph import Array, Node
 from planner.ops.convolution import is_hybrid

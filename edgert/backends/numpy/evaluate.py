@@ -10,7 +10,7 @@ import numpy as np
 
 from edgert.backends.numpy.kernel import Kernel, Rows, Work, find_kernel
 from edgert.backends.protocol import Context
-from edgert.weights import Lease
+from edgert.runtime.weights import Lease
 from planner.graph import Array, Node, NotConstant
 from planner.ops import facts_of
 

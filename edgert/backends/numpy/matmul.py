@@ -15,7 +15,7 @@ from edgert.backends.numpy._hybrid import grid_of
 from edgert.backends.numpy._layer import FLOAT32, FLOAT64, constant_bias, weight_scales, widened
 from edgert.backends.numpy.kernel import FLOAT, QUANTIZED, Function, kernel
 from edgert.backends.protocol import Context
-from edgert.weights import Transform
+from edgert.runtime.weights import Transform
 from planner.graph import Array, Node
 from planner.ops.convolution import is_hybrid, operands_of
 from planner.ops.matmul import FILTER_ORDER, TRANSPOSE_BIAS, axes_of, matrices_of

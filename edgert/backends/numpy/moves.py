@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from edgert.backends.numpy.kernel import RowFunction, Rows, Work
-from edgert.fixedpoint import round_half_away
+from edgert.numerics.fixedpoint import round_half_away
 from planner.graph import Array, Node, Tensor
 from planner.ops.layout.joining import quantized_alike, rescales
 from planner.ops.moves import Box, Moves, row_size, trace_moves

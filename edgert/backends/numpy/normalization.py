@@ -11,9 +11,9 @@ import numpy as np
 from edgert.backends.numpy.kernel import FLOAT, QUANTIZED, RowFunction, Work, kernel
 from edgert.backends.numpy.pieces import TILE, matching_runs, step_size
 from edgert.backends.protocol import Context
-from edgert.fixedpoint import multiply_quantized, rounding_shift
-from edgert.scaling import Multiplier, scale_product, softmax_scaling
-from edgert.transcendental import (
+from edgert.numerics.fixedpoint import multiply_quantized, rounding_shift
+from edgert.numerics.scaling import Multiplier, scale_product, softmax_scaling
+from edgert.numerics.transcendental import (
     bit_length,
     interpolate_int16,
     inverse_root,

@@ -11,7 +11,7 @@ import numpy as np
 from edgert.backends.numpy._tiles import TILE_BYTES, Region, Stage, image_tiles, tallest_tile
 from edgert.backends.numpy.kernel import FLOAT, QUANTIZED, RowFunction, Work, kernel
 from edgert.backends.protocol import Context
-from edgert.fixedpoint import activation_range
+from edgert.numerics.fixedpoint import activation_range
 from planner.capabilities import Needs
 from planner.graph import Array, Node
 from planner.ops.pooling import is_global

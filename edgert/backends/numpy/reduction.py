@@ -11,7 +11,7 @@ from edgert.backends.numpy.elementwise.arithmetic import divide_toward_zero
 from edgert.backends.numpy.kernel import FLOAT, INDEX, QUANTIZED, Function, RowFunction, Work, kernel
 from edgert.backends.numpy.pieces import TILE, matching_runs, step_size
 from edgert.backends.protocol import Context
-from edgert.scaling import Multiplier, mean_scaling
+from edgert.numerics.scaling import Multiplier, mean_scaling
 from planner.capabilities import Needs
 from planner.graph import Array, Node
 from planner.ops import facts_of

@@ -6,7 +6,7 @@ import numpy as np
 
 from edgert.backends.numpy.kernel import FLOAT, Function, kernel
 from edgert.backends.protocol import Context
-from edgert.fixedpoint import activation_range
+from edgert.numerics.fixedpoint import activation_range
 from planner.errors import InputError
 from planner.graph import Array, Node
 from planner.ops.unpooling import POOL, UNPOOL, as_pool, pool_window

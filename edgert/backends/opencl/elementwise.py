@@ -15,7 +15,7 @@ from edgert.backends.opencl.launch import (
     Fields,
     Launch,
     Rule,
-    Target,
+    Uploader,
     is_float,
     merge_axes,
     output_offset,
@@ -25,7 +25,7 @@ from edgert.backends.opencl.launch import (
     walk_fields,
 )
 from edgert.backends.protocol import Placed
-from edgert.scaling import sum_scaling
+from edgert.numerics.scaling import sum_scaling
 from planner.graph import Array, Node, Shape
 
 NO_ADDITION = (0,) * 13
@@ -34,12 +34,12 @@ _LEVELS = 256
 _TABULATED = ("DEQUANTIZE", "LOGISTIC", "TANH", "HARD_SWISH", "LEAKY_RELU", "RELU", "RELU6", "RELU_N1_TO_1")
 
 
-def addition_fields(node: Node, target: Target, first: int = 0) -> Fields:
+def addition_fields(node: Node, uploader: Uploader, first: int = 0) -> Fields:
     """The kernels' `Addition`, with input `first` as its first operand."""
     clamp = range_fields(node)
     if is_float(node):
         return (*NO_ADDITION[: -len(clamp)], *clamp)
-    scaling = sum_scaling(node, target.context.rounding)
+    scaling = sum_scaling(node, uploader.context.rounding)
     multipliers = (scaling.first, scaling.second)
     zeros = (node.input(first).zero_point, node.input(1 - first).zero_point)
     return (scaling.left_shift, *zeros, *multipliers[first], *multipliers[1 - first], *scaling.output, *clamp)
@@ -58,19 +58,19 @@ def _add_refusal(node: Node) -> str | None:
     return quantization_refusal(node.input(0), node.input(1), node.output) or evaluate.refusal(node)
 
 
-def _lower_add(placed: Placed, target: Target) -> list[Launch]:
+def _lower_add(placed: Placed, uploader: Uploader) -> list[Launch]:
     node = placed.node
     extents, spans = _broadcast(node)
-    operands = [target.input(placed, at) for at in (0, 1)]
+    operands = [uploader.input(placed, at) for at in (0, 1)]
     sides = [spanning(operands[at].offset, extents, [span[at] for span in spans]) for at in (0, 1)]
-    fields = (*walk_fields(extents, *sides), output_offset(placed), *addition_fields(node, target))
+    fields = (*walk_fields(extents, *sides), output_offset(placed), *addition_fields(node, uploader))
     return [Launch("add", tuple(operand.buffer for operand in operands), fields, node.output.size, is_float(node))]
 
 
-def _function(node: Node, target: Target) -> Callable[[Array], Array]:
+def _function(node: Node, uploader: Uploader) -> Callable[[Array], Array]:
     """The numpy kernel, for a vector of 256 inputs."""
     source, output = (replace(t, shape=(_LEVELS,), data=None) for t in (node.input(0), node.output))
-    run = evaluate.evaluator(Node(node.op, (source,), (output,)), target.context)
+    run = evaluate.evaluator(Node(node.op, (source,), (output,)), uploader.context)
     return lambda values: run([values])[0]
 
 
@@ -80,9 +80,9 @@ def _table_refusal(node: Node) -> str | None:
     return quantization_refusal(node.input(0)) or quantization_refusal(node.output) or evaluate.refusal(node)
 
 
-def _lower_table(placed: Placed, target: Target) -> list[Launch]:
-    node, source = placed.node, target.input(placed)
-    function, output = _function(node, target), node.output
+def _lower_table(placed: Placed, uploader: Uploader) -> list[Launch]:
+    node, source = placed.node, uploader.input(placed)
+    function, output = _function(node, uploader), node.output
     fields: Fields = (source.offset, output_offset(placed), output.size)
     with np.errstate(all="ignore"):
         if node.input(0).type == "float32":
@@ -91,7 +91,7 @@ def _lower_table(placed: Placed, target: Target) -> list[Launch]:
         else:
             kernel, table = "lookup", function(np.arange(_LEVELS, dtype=np.uint8).view(node.input(0).dtype))
             fields += (output.dtype.itemsize,)
-    return [Launch(kernel, (source.buffer, target.table(table)), fields, output.size)]
+    return [Launch(kernel, (source.buffer, uploader.table(table)), fields, output.size)]
 
 
 def _rank(magnitude: float) -> int:

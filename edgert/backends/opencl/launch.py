@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from edgert.backends.protocol import Context, Placed
-from edgert.fixedpoint import activation_range
-from edgert.weights import Transform
+from edgert.numerics.fixedpoint import activation_range
+from edgert.runtime.weights import Transform
 from planner.graph import Array, Node, Shape, Tensor
 from planner.ops.moves import Side, dense
 
@@ -44,8 +44,8 @@ class Operand(NamedTuple):
     offset: int  # in elements
 
 
-class Target(NamedTuple):
-    """What a lowering may use."""
+class Uploader(NamedTuple):
+    """Puts an operator's constants on the device."""
 
     device: Device
     context: Context
@@ -68,7 +68,7 @@ class Target(NamedTuple):
 class Rule(NamedTuple):
     types: tuple[str, ...]  # of the first input
     refusal: Callable[[Node], str | None]
-    lower: Callable[[Placed, Target], Sequence[Launch]]
+    lower: Callable[[Placed, Uploader], Sequence[Launch]]
     checks_types: bool = False  # whether `refusal` does, because the first input need not be the data
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edgert.backends.opencl import elementwise, moving, reducing, weighted
-from edgert.backends.opencl.launch import Launch, Target
+from edgert.backends.opencl.launch import Launch, Uploader
 from edgert.backends.protocol import Placed, Segment
 from planner.capabilities import TRANSFER
 from planner.errors import blame
@@ -27,7 +27,7 @@ class Transfer(NamedTuple):
     size: int
 
 
-class Lowered(NamedTuple):
+class Commands(NamedTuple):
     kernel: str  # for profiles
     commands: Sequence[Launch | Transfer]
 
@@ -45,32 +45,32 @@ def refusal(node: Node) -> str | None:
     return rule.refusal(node)
 
 
-def lower_segment(segment: Segment, target: Target) -> list[Lowered]:
+def lower_segment(segment: Segment, uploader: Uploader) -> list[Commands]:
     """One for each operator. An ADD that the layer before it absorbs has no commands."""
     operators = segment.operators
     readers = Counter(index for placed in operators for index in placed.node.op.inputs)
-    lowered: list[Lowered] = []
+    lowered: list[Commands] = []
     while len(lowered) < len(operators):
         placed, *following = operators[len(lowered) : len(lowered) + 2]
         result = placed.node.op.outputs[0]
         is_private = readers[result] == 1 and result not in segment.exports
         with blame(placed.node.op):
             if following and is_private and weighted.can_absorb(placed, following[0]):
-                launches = weighted.lower_layer(placed, target, following[0])
-                lowered += [Lowered(f"{launches[0].kernel}+add", launches), Lowered("fused", ())]
+                launches = weighted.lower_layer(placed, uploader, following[0])
+                lowered += [Commands(f"{launches[0].kernel}+add", launches), Commands("fused", ())]
             else:
-                lowered.append(_lower(placed, target))
+                lowered.append(_lower(placed, uploader))
     return lowered
 
 
-def _lower(placed: Placed, target: Target) -> Lowered:
+def _lower(placed: Placed, uploader: Uploader) -> Commands:
     if placed.node.kind != TRANSFER:
-        launches = RULES[placed.node.kind].lower(placed, target)
-        return Lowered(launches[0].kernel, launches)
+        launches = RULES[placed.node.kind].lower(placed, uploader)
+        return Commands(launches[0].kernel, launches)
     (source,), (destination,) = placed.inputs, placed.outputs
     assert source is not None
     uploads = destination.base is None
     host, device = (source, destination) if uploads else (destination, source)
     assert host.base is not None
     transfer = Transfer(uploads, host.base, host.offset, device.offset, placed.node.output.nbytes)
-    return Lowered("upload" if uploads else "download", (transfer,))
+    return Commands("upload" if uploads else "download", (transfer,))

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from edgert.backends.opencl.launch import MOST_AXES, NUMBERS, Launch, Operand, Rule, Target, output_offset, walk_fields
+from edgert.backends.opencl.launch import (
+    MOST_AXES,
+    NUMBERS,
+    Launch,
+    Operand,
+    Rule,
+    Uploader,
+    output_offset,
+    walk_fields,
+)
 from edgert.backends.protocol import Placed
 from planner.capabilities import COPY
 from planner.graph import Node
@@ -37,12 +46,12 @@ def _copy(placed: Placed, box: Box, source: Operand) -> Launch:
     return Launch("move", (source.buffer,), (*walk, placed.node.output.dtype.itemsize), walk[0])
 
 
-def _lower(placed: Placed, target: Target) -> list[Launch]:
+def _lower(placed: Placed, uploader: Uploader) -> list[Launch]:
     found = _moves(placed.node)
     assert found is not None
-    launches = [_copy(placed, box, target.input(placed, box.input)) for box in found.boxes]
+    launches = [_copy(placed, box, uploader.input(placed, box.input)) for box in found.boxes]
     if found.fill is not None:
-        launches.insert(0, _copy(placed, _whole(placed.node, 0), Operand(target.table(found.fill.reshape(1)), 0)))
+        launches.insert(0, _copy(placed, _whole(placed.node, 0), Operand(uploader.table(found.fill.reshape(1)), 0)))
     return launches
 
 

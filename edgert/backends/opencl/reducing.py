@@ -6,7 +6,7 @@ from edgert.backends.opencl.launch import (
     NUMBERS,
     Launch,
     Rule,
-    Target,
+    Uploader,
     float_field,
     image_fields,
     is_float,
@@ -18,7 +18,7 @@ from edgert.backends.opencl.launch import (
     walk_fields,
 )
 from edgert.backends.protocol import Placed
-from edgert.scaling import mean_scaling, softmax_scaling
+from edgert.numerics.scaling import mean_scaling, softmax_scaling
 from planner.graph import Node, Shape
 from planner.ops.moves import Side, dense
 from planner.ops.reduction import reduced_axes
@@ -35,8 +35,8 @@ def _pool_refusal(node: Node) -> str | None:
     return quantization_refusal(node.output)
 
 
-def _lower_pool(placed: Placed, target: Target) -> list[Launch]:
-    node, source = placed.node, target.input(placed)
+def _lower_pool(placed: Placed, uploader: Uploader) -> list[Launch]:
+    node, source = placed.node, uploader.input(placed)
     _, y, x, channels = window_of(node)
     fields = (
         *y,
@@ -64,8 +64,8 @@ def _mean_refusal(node: Node) -> str | None:
     return quantization_refusal(node.input(0), node.output)
 
 
-def _lower_mean(placed: Placed, target: Target) -> list[Launch]:
-    node, source = placed.node, target.input(placed)
+def _lower_mean(placed: Placed, uploader: Uploader) -> list[Launch]:
+    node, source = placed.node, uploader.input(placed)
     shape, is_reduced = _mean_axes(node)
     strides = dense(shape).strides
     kept = [axis for axis, gone in enumerate(is_reduced) if not gone]
@@ -73,7 +73,7 @@ def _lower_mean(placed: Placed, target: Target) -> list[Launch]:
     extents = tuple(shape[axis] for axis in kept)
     reading = Side(source.offset, tuple(strides[axis] for axis in kept))
     writing = Side(output_offset(placed), dense(extents).strides)
-    offset, multiplier = (0, (0, 0)) if is_float(node) else mean_scaling(node, target.context.rounding)
+    offset, multiplier = (0, (0, 0)) if is_float(node) else mean_scaling(node, uploader.context.rounding)
     walk = walk_fields(extents, reading, writing)
     fields = (*walk, *reduced[-2], *reduced[-1], offset, *multiplier, *range_fields(node))
     return [Launch("mean", (source.buffer,), fields, node.output.size, is_float(node))]
@@ -83,13 +83,13 @@ def _softmax_refusal(node: Node) -> str | None:
     return quantization_refusal(node.input(0), node.output)
 
 
-def _lower_softmax(placed: Placed, target: Target) -> list[Launch]:
-    node, source = placed.node, target.input(placed)
+def _lower_softmax(placed: Placed, uploader: Uploader) -> list[Launch]:
+    node, source = placed.node, uploader.input(placed)
     depth = node.output.shape[-1]
-    exps = None if is_float(node) else target.table(softmax_scaling(node, target.context.rounding).exps)
+    exps = None if is_float(node) else uploader.table(softmax_scaling(node, uploader.context.rounding).exps)
     flips = (unsigned_offset(node.input(0)), unsigned_offset(node.output))
     fields = (source.offset, output_offset(placed), depth, *flips, float_field(node.options.get("beta", 1.0)))
-    items = node.output.size // depth * target.device.group
+    items = node.output.size // depth * uploader.device.group
     return [Launch("softmax", (source.buffer, exps), fields, items, is_float(node))]
 
 

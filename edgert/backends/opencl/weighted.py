@@ -12,7 +12,7 @@ from edgert.backends.opencl.launch import (
     Fields,
     Launch,
     Rule,
-    Target,
+    Uploader,
     image_fields,
     is_float,
     output_offset,
@@ -20,8 +20,8 @@ from edgert.backends.opencl.launch import (
     unsigned_offset,
 )
 from edgert.backends.protocol import Placed
-from edgert.requantize import requantization, weight_zero_point
-from edgert.weights import Transform
+from edgert.numerics.requantize import requantization, weight_zero_point
+from edgert.runtime.weights import Transform
 from planner.graph import Array, Node, align
 from planner.ops.convolution import is_hybrid, operands_of
 from planner.ops.window import Axis, Window, channels_first, window_of
@@ -102,9 +102,9 @@ def _channel_table(node: Node, groups: int, rounding: str) -> tuple[Array, bool]
     return _padded(table.reshape(groups, -1, table.shape[1]), 1), real is not None
 
 
-def _lanes(items: int, words: int, target: Target) -> int:
+def _lanes(items: int, words: int, uploader: Uploader) -> int:
     """A layer with few outputs and long sums would leave most of the device idle, so several items share each sum."""
-    most = min(_MOST_LANES, target.device.group, words // _LEAST_WORDS, target.device.busy_items // items)
+    most = min(_MOST_LANES, uploader.device.group, words // _LEAST_WORDS, uploader.device.busy_items // items)
     return 1 << max(most, 1).bit_length() - 1
 
 
@@ -120,17 +120,17 @@ def can_absorb(layer: Placed, addition: Placed) -> bool:
     return source is None or not -node.output.nbytes < start - source.offset < layer.node.input(0).nbytes
 
 
-def _residual_fields(layer: Placed, addition: Placed | None, target: Target) -> Fields:
+def _residual_fields(layer: Placed, addition: Placed | None, uploader: Uploader) -> Fields:
     if addition is None:
         return (-1, *NO_ADDITION)
     own = addition.node.op.inputs.index(layer.node.op.outputs[0])
-    return (target.input(addition, 1 - own).offset, *addition_fields(addition.node, target, own))
+    return (uploader.input(addition, 1 - own).offset, *addition_fields(addition.node, uploader, own))
 
 
-def lower_layer(placed: Placed, target: Target, addition: Placed | None = None) -> list[Launch]:
+def lower_layer(placed: Placed, uploader: Uploader, addition: Placed | None = None) -> list[Launch]:
     node = placed.node
     batch, y, x, inputs = _window(node)
-    source, weights, channels = target.input(placed), node.input(1), _channels(node)
+    source, weights, channels = uploader.input(placed), node.input(1), _channels(node)
     flip, planar = unsigned_offset(node.output), channels_first(node, "input_layout")
     zeros = (0, 0) if is_float(node) else (node.input(0).zero_point - flip, weight_zero_point(node) - flip)
     if _is_depthwise(node):
@@ -143,9 +143,9 @@ def lower_layer(placed: Placed, target: Target, addition: Placed | None = None) 
         permute = Transform(("opencl dense", groups, zeros[1]), partial(_permute_dense, groups, zeros[1]))
 
     pixels, quads = batch * y.out_size * x.out_size, groups * align(channels // groups, _QUAD) // _QUAD
-    lanes = 1 if _is_depthwise(node) else _lanes(pixels * quads, depth // _QUAD, target)
+    lanes = 1 if _is_depthwise(node) else _lanes(pixels * quads, depth // _QUAD, uploader)
     packed = in_words and not planar and source.offset % _QUAD == 0
-    table, rounds_once = _channel_table(node, groups, target.context.rounding)
+    table, rounds_once = _channel_table(node, groups, uploader.context.rounding)
     out_shape = (batch, y.out_size, x.out_size, channels)
     fields = (
         *y,
@@ -154,9 +154,9 @@ def lower_layer(placed: Placed, target: Target, addition: Placed | None = None) 
         *image_fields(output_offset(addition or placed), out_shape, channels_first(node, "output_layout")),
         *(pixels, quads, channels // groups, depth, lanes, packed, *zeros, rounds_once),
         *range_fields(node),
-        *_residual_fields(placed, addition, target),
+        *_residual_fields(placed, addition, uploader),
     )
-    buffers = (source.buffer, target.upload(weights, permute), target.table(table))
+    buffers = (source.buffer, uploader.upload(weights, permute), uploader.table(table))
     return [Launch(kernel, buffers, fields, pixels * quads * lanes, is_float(node))]
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyopencl as cl
 
 from edgert.backends.opencl.device import Arena, Device, driver_errors
-from edgert.backends.opencl.launch import MEMORY, Launch, Target
-from edgert.backends.opencl.lowering import Lowered, Transfer, lower_segment
+from edgert.backends.opencl.launch import MEMORY, Launch, Uploader
+from edgert.backends.opencl.lowering import Commands, Transfer, lower_segment
 from edgert.backends.protocol import Context, Segment, Timing
-from edgert.tensors import Frame
+from edgert.runtime.tensors import Frame
 from planner.graph import Array, align
 
 Command = Callable[[cl.CommandQueue], cl.Event]
@@ -22,7 +22,7 @@ class OpenCLWorkload:
     def __init__(self, segment: Segment, context: Context, device: Device) -> None:
         self._device = device
         with driver_errors("upload the weights"):
-            self._lowered = lower_segment(segment, Target(device, context))
+            self._lowered = lower_segment(segment, Uploader(device, context))
         self.kernels: Sequence[str] = [lowered.kernel for lowered in self._lowered]
 
     def bind(self, frame: Frame) -> OpenCLTask:
@@ -33,7 +33,7 @@ class OpenCLWorkload:
 class OpenCLTask:
     """Has kernel objects of its own, with their arguments already set. Each operator is one step."""
 
-    def __init__(self, operators: Sequence[Lowered], device: Device, frame: Frame) -> None:
+    def __init__(self, operators: Sequence[Commands], device: Device, frame: Frame) -> None:
         self._operators = operators  # a kernel object does not keep its arguments alive
         self._arena: Arena = frame.memories[MEMORY]
         self._steps: list[list[Command]] = []

@@ -11,8 +11,8 @@ from edgert.backends.numpy import evaluate
 from edgert.backends.tosa.graph import Builder, Value
 from edgert.backends.tosa.integers import centred, requantized, scaled, signed_array
 from edgert.backends.tosa.rule import Rule, quantization_refusal
-from edgert.fixedpoint import activation_range
-from edgert.scaling import mean_scaling, product_scaling, softmax_scaling, sum_scaling
+from edgert.numerics.fixedpoint import activation_range
+from edgert.numerics.scaling import mean_scaling, product_scaling, softmax_scaling, sum_scaling
 from planner.graph import Node
 from planner.ops.reduction import reduced_axes
 

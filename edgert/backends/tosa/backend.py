@@ -14,8 +14,8 @@ from edgert.backends.tosa import tools
 from edgert.backends.tosa.integers import BYTES
 from edgert.backends.tosa.lowering import RULES, refusal
 from edgert.backends.tosa.segments import Compiled, Place, compile_operators
-from edgert.tensors import Frame, view
-from edgert.weights import Transform
+from edgert.runtime.tensors import Frame, view
+from edgert.runtime.weights import Transform
 from planner.capabilities import Capabilities
 from planner.errors import InputError
 from planner.graph import Array

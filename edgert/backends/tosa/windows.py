@@ -9,8 +9,8 @@ import numpy as np
 from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_KERNEL, Builder, Sliding, Value
 from edgert.backends.tosa.integers import requantized, signed, signed_array
 from edgert.backends.tosa.rule import Rule, quantization_refusal
-from edgert.fixedpoint import activation_range
-from edgert.requantize import requantization, weight_zero_point
+from edgert.numerics.fixedpoint import activation_range
+from edgert.numerics.requantize import requantization, weight_zero_point
 from planner.graph import Array, Node
 from planner.ops.window import Axis, window_of
 

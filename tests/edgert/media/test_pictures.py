@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from edgert import TensorSpec
+from edgert.media.model_input import ModelInput, Settings
 from edgert.media.pictures import load_picture
-from edgert.media.target import Settings, Target
 from planner.errors import InputError
 from planner.tflite.metadata import TensorMetadata
 
@@ -16,7 +16,7 @@ GREY = np.repeat(PIXELS[..., :1], 3, 2)
 
 
 def target(dtype="uint8", scale=0.0, zero_point=0, shape=(1, 6, 8, 3), **fields):
-    return Target(TensorSpec("picture", shape, np.dtype(dtype), scale, zero_point), shape)._replace(**fields)
+    return ModelInput(TensorSpec("picture", shape, np.dtype(dtype), scale, zero_point), shape)._replace(**fields)
 
 
 def loaded(picture, wanted=None, settings=None, **saving):

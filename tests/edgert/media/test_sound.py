@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from edgert import TensorSpec
+from edgert.media.model_input import ModelInput, Settings
 from edgert.media.sound import load_sound
-from edgert.media.target import Settings, Target
 from planner.errors import InputError
 from planner.tflite.metadata import TensorMetadata
 from tests.support.environment import program
 
-WAVEFORM = Target(
+WAVEFORM = ModelInput(
     TensorSpec("sound", (1, 4000), np.dtype("float32"), 0.0, 0), (1, 4000), TensorMetadata(sample_rate=16_000)
 )
 

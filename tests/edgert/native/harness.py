@@ -11,7 +11,7 @@ import numpy as np
 from edgert.backends.native import NativeBackend, backend, supported_isas
 from edgert.backends.numpy.evaluate import evaluator
 from edgert.backends.protocol import Address, Block, Context, Placed, Segment, Step
-from edgert.weights import WeightsManager
+from edgert.runtime.weights import WeightsManager
 from planner.graph import Node, Operator
 from planner.ops import facts_of
 from tests.support.environment import need

@@ -16,7 +16,7 @@ import pytest
 from edgert.backends.native import NativeBackend, current_isa
 from edgert.backends.numpy.evaluate import evaluator
 from edgert.backends.protocol import Address, Block, Placed, Segment, Step
-from edgert.weights import WeightsManager
+from edgert.runtime.weights import WeightsManager
 from planner.errors import DeviceError, InputError
 from tests.edgert.native.harness import CAPABILITIES, bind, context, guarded, isas, pack
 from tests.edgert.native.test_convolution import weighted_node

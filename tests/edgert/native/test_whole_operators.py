@@ -7,7 +7,7 @@ import pytest
 
 import edgert
 from edgert.planning import details
-from planner.summary import summarize
+from planner.report.summary import summarize
 from tests.edgert.native.harness import isas, make_node
 from tests.edgert.native.test_vectors import check_close, conv_node, fully_connected_node
 from tests.ops import layout_cases

@@ -6,7 +6,7 @@ import pytest
 from edgert.backends.tosa import tools
 from edgert.backends.tosa.graph import Builder, Sliding
 from edgert.backends.tosa.integers import requantized, scaled
-from edgert.fixedpoint import multiply_quantized
+from edgert.numerics.fixedpoint import multiply_quantized
 from planner.errors import UnsupportedError
 from tests.support.models import tensor
 

@@ -17,9 +17,9 @@ from edgert.backends.numpy.elementwise.bodies import (
     widened,
 )
 from edgert.backends.numpy.kernel import FLOAT, QUANTIZED
-from edgert.fixedpoint import round_half_away, rounding_shift
-from edgert.scaling import Multiplier, exact_log2, prelu_scaling, ratio
-from edgert.transcendental import tabulated_sigmoid, tabulated_tanh
+from edgert.numerics.fixedpoint import round_half_away, rounding_shift
+from edgert.numerics.scaling import Multiplier, exact_log2, prelu_scaling, ratio
+from edgert.numerics.transcendental import tabulated_sigmoid, tabulated_tanh
 from planner.graph import Array, Node
 
 _TYPES = (*FLOAT, *QUANTIZED)

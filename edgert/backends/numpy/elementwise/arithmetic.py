@@ -20,9 +20,9 @@ from edgert.backends.numpy.elementwise.bodies import (
     widened,
 )
 from edgert.backends.numpy.kernel import FLOAT, INDEX, QUANTIZED
-from edgert.fixedpoint import activation_range, doubling_high_multiply, rounding_shift
-from edgert.scaling import Multiplier, common_scale, product_scaling, ratio, sum_scaling
-from edgert.transcendental import bit_length, reciprocal
+from edgert.numerics.fixedpoint import activation_range, doubling_high_multiply, rounding_shift
+from edgert.numerics.scaling import Multiplier, common_scale, product_scaling, ratio, sum_scaling
+from edgert.numerics.transcendental import bit_length, reciprocal
 from planner.graph import Array, Node
 from planner.ops.elementwise import is_quantized
 

@@ -10,8 +10,8 @@ import numpy as np
 from edgert.backends.numpy.kernel import RowFunction, Work, kernel
 from edgert.backends.numpy.pieces import TILE, matching_runs, step_size, tiles
 from edgert.backends.protocol import Context
-from edgert.fixedpoint import round_half_away
-from edgert.transcendental import interpolate_int16, sample_int16
+from edgert.numerics.fixedpoint import round_half_away
+from edgert.numerics.transcendental import interpolate_int16, sample_int16
 from planner.capabilities import Needs
 from planner.errors import InputError
 from planner.graph import Array, Node, Shape, Tensor

@@ -17,8 +17,8 @@ from edgert.backends.numpy.elementwise.bodies import (
 )
 from edgert.backends.numpy.kernel import ANY, FLOAT, QUANTIZED, RowFunction, kernel
 from edgert.backends.protocol import Context
-from edgert.fixedpoint import round_half_away
-from edgert.scaling import Multiplier
+from edgert.numerics.fixedpoint import round_half_away
+from edgert.numerics.scaling import Multiplier
 from planner.capabilities import Needs
 from planner.graph import Array, Node, Tensor
 

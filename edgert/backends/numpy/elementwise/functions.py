@@ -19,9 +19,9 @@ from edgert.backends.numpy.elementwise.bodies import (
     widened,
 )
 from edgert.backends.numpy.kernel import FLOAT, INDEX
-from edgert.fixedpoint import multiply_quantized
-from edgert.scaling import Multiplier, ratio, scale_product
-from edgert.transcendental import inverse_root
+from edgert.numerics.fixedpoint import multiply_quantized
+from edgert.numerics.scaling import Multiplier, ratio, scale_product
+from edgert.numerics.transcendental import inverse_root
 from planner.graph import Array, Node
 from planner.ops.elementwise import is_quantized
 

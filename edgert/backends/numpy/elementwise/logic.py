@@ -6,7 +6,7 @@ import numpy as np
 
 from edgert.backends.numpy.elementwise.bodies import Body, direct, elementwise, quantized, table_needs, ufunc
 from edgert.backends.numpy.kernel import FLOAT, INDEX, QUANTIZED
-from edgert.scaling import Multiplier
+from edgert.numerics.scaling import Multiplier
 from planner.graph import Node
 from planner.ops.elementwise import is_quantized
 

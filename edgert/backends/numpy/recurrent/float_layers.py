@@ -8,7 +8,7 @@ import numpy as np
 
 from edgert.backends.numpy.recurrent.products import Map, clamp, float_product, real_values, stacked
 from edgert.backends.protocol import Context
-from edgert.fixedpoint import activation_range
+from edgert.numerics.fixedpoint import activation_range
 from planner.graph import Array, Node
 from planner.ops.recurrent import Layer
 

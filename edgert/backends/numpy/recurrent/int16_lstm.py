@@ -11,8 +11,8 @@ import numpy as np
 
 from edgert.backends.numpy.recurrent.products import Map, clamp, joined_product, rescaler, scales_of, stacked
 from edgert.backends.protocol import Context
-from edgert.fixedpoint import quantize_multiplier
-from edgert.transcendental import tabulated_sigmoid, tabulated_tanh
+from edgert.numerics.fixedpoint import quantize_multiplier
+from edgert.numerics.transcendental import tabulated_sigmoid, tabulated_tanh
 from planner.graph import Array, Node
 from planner.ops.recurrent import Layer, cell_exponent, layers_of
 

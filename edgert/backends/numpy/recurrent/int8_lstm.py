@@ -13,8 +13,8 @@ import numpy as np
 
 from edgert.backends.numpy.recurrent.products import Map, clamp, integer_product, rescaler, scales_of, stacked
 from edgert.backends.protocol import Context
-from edgert.fixedpoint import multiply_quantized, quantize_multiplier
-from edgert.transcendental import inverse_root, sigmoid_int16, tanh_int16
+from edgert.numerics.fixedpoint import multiply_quantized, quantize_multiplier
+from edgert.numerics.transcendental import inverse_root, sigmoid_int16, tanh_int16
 from planner.graph import Array, Node
 from planner.ops.recurrent import Layer, cell_exponent, layers_of, steps_and_batch
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from edgert.backends.numpy._hybrid import grid_of
 from edgert.backends.protocol import Context
-from edgert.fixedpoint import multiply_quantized, quantize_multiplier
-from edgert.weights import Transform, identity
+from edgert.numerics.fixedpoint import multiply_quantized, quantize_multiplier
+from edgert.runtime.weights import Transform, identity
 from planner.graph import Array, Node
 
 Map = Callable[[Array], Array]

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from planner.capabilities import HOST, RUNTIME, Capabilities, Needs
 from planner.device import Device, Region
 from planner.graph import Node, align
-from planner.layout import lay_out
-from planner.lower.model import Lowered
+from planner.lower.model import LoweredGraph
 from planner.lower.state import State
 from planner.options import Options
 from planner.plan import GraphPlan, Layout
 from planner.schedule.estimates import cache_sizes
+from planner.schedule.layout import lay_out
 from planner.schedule.order import candidate_orders
 from planner.schedule.problem import Problem, build_problem
 from planner.schedule.search import Search, whole_chains
@@ -38,7 +38,7 @@ def total_bytes(layout: Layout) -> int:
     return sum(layout.sizes.values())
 
 
-def fit_graph(lowered: Lowered, setting: Setting, goal: str, limit: int, regions: Sequence[Region]) -> GraphPlan:
+def fit_graph(lowered: LoweredGraph, setting: Setting, goal: str, limit: int, regions: Sequence[Region]) -> GraphPlan:
     """Where nothing meets `limit`, the result is the smallest layout."""
     children = {
         position: tuple(fit_graph(child, setting, goal, limit, regions[:1]) for child in graphs)
@@ -49,7 +49,9 @@ def fit_graph(lowered: Lowered, setting: Setting, goal: str, limit: int, regions
     return GraphPlan(lowered.assigned.graph, lowered.assigned.choices, layout, children)
 
 
-def runtime_capabilities(lowered: Lowered, children: Mapping[int, Sequence[GraphPlan]], alignment: int) -> Capabilities:
+def runtime_capabilities(
+    lowered: LoweredGraph, children: Mapping[int, Sequence[GraphPlan]], alignment: int
+) -> Capabilities:
     """A call's scratch is its subgraphs' working memory. A loop's carry is the spare copy of what it computes."""
     operators = lowered.assigned.graph.operators
     scratch = {id(operators[at]): max(graph.host_bytes for graph in graphs) for at, graphs in children.items()}
@@ -63,7 +65,9 @@ def runtime_capabilities(lowered: Lowered, children: Mapping[int, Sequence[Graph
 
 
 class _Fitter:
-    def __init__(self, lowered: Lowered, setting: Setting, runtime: Capabilities, regions: Sequence[Region]) -> None:
+    def __init__(
+        self, lowered: LoweredGraph, setting: Setting, runtime: Capabilities, regions: Sequence[Region]
+    ) -> None:
         self._setting, self._regions = setting, regions
         graph, layers = lowered.assigned.graph, setting.options.layers
         self._outside = (*graph.inputs, *graph.outputs)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planner.digest import digest, release_pages
 from planner.graph import Tensor
+from planner.tflite.digest import digest, release_pages
 
 Key = tuple[Hashable, ...]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from edgert.engine import Engine
+from edgert.runtime.engine import Engine
 from edgert.workspace import Workspace
 from planner.errors import InputError
 from planner.graph import Array

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgert.fixedpoint import activation_range, quantize_multiplier
+from edgert.numerics.fixedpoint import activation_range, quantize_multiplier
 from planner.graph import Array, Node
 from planner.ops.convolution import operands_of
 

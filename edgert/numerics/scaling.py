@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgert.fixedpoint import activation_range, multiply_quantized, quantize_multiplier
-from edgert.transcendental import exp_of_negative
+from edgert.numerics.fixedpoint import activation_range, multiply_quantized, quantize_multiplier
+from edgert.numerics.transcendental import exp_of_negative
 from planner.graph import Array, Node
 
 _LARGEST = 2.0**30 - 1  # keeps every left shift below 31

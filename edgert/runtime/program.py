@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from edgert.backends.protocol import STATE, WORKING, Address, Backend, Context, Placed, Segment, Workload
-from edgert.tensors import FIRST_IO
+from edgert.runtime.tensors import FIRST_IO
 from planner import plan as spaces
 from planner.capabilities import HOST, RUNTIME
 from planner.plan import GraphPlan
-from planner.steps import Block, Step
+from planner.plan.steps import Block, Step
 
 
 class Packed(NamedTuple):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from weakref import finalize
 
 from edgert.backends.protocol import Backend, Context
-from edgert.models import OpenModel
 from edgert.planning import make_plan
-from edgert.program import pack_graph, walk
+from edgert.runtime.models import OpenModel
+from edgert.runtime.program import pack_graph, walk
 from planner.errors import InputError
 from planner.graph import Shape
-from planner.plan import Plan
+from planner.plan import ModelPlan
 
 CACHED_PLANS = 8
 
@@ -29,7 +29,7 @@ class Variant(NamedTuple):
 class PackedPlan:
     """Holds its weights for as long as anything holds it."""
 
-    def __init__(self, plan: Plan, opened: OpenModel, backends: dict[str, Backend]) -> None:
+    def __init__(self, plan: ModelPlan, opened: OpenModel, backends: dict[str, Backend]) -> None:
         self.plan = plan
         graphs = (inner.graph for outer in plan.graphs for inner in walk(outer))
         operands = (tensor for graph in graphs for op in graph.operators for tensor in graph.node(op).inputs)
@@ -43,7 +43,9 @@ class PackedPlan:
 
 
 class Engine:
-    def __init__(self, opened: OpenModel, plan: Plan, backends: Sequence[Backend], max_iterations: int | None) -> None:
+    def __init__(
+        self, opened: OpenModel, plan: ModelPlan, backends: Sequence[Backend], max_iterations: int | None
+    ) -> None:
         if max_iterations is not None and (type(max_iterations) is not int or max_iterations < 0):
             raise InputError(f"max_iterations must be a whole number from 0 up, not {max_iterations!r}")
         self.opened, self.max_iterations = opened, max_iterations
@@ -67,7 +69,7 @@ class Engine:
                 del self._others[next(iter(self._others))]
             return found
 
-    def _plan(self, variant: Variant, room: int | None) -> Plan:
+    def _plan(self, variant: Variant, room: int | None) -> ModelPlan:
         first, backends = self.first.plan, list(self.backends.values())
         options = first.options._replace(**variant._asdict())
         if variant.layers:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from edgert.fixedpoint import round_half_away
-from planner.entry import Entry, input_position, takes_shape
+from edgert.numerics.fixedpoint import round_half_away
 from planner.errors import InputError
 from planner.graph import Array, Shape, Tensor, describe
+from planner.lower.entry import Entry, input_position, takes_shape
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from planner.capabilities import HOST
 from planner.device import Device
-from planner.entry import Entry
 from planner.graph import Graph, Model
 from planner.lower.assign import Choice
+from planner.lower.entry import Entry
 from planner.lower.state import State
 from planner.options import Options
-from planner.steps import Block, Step
+from planner.plan.steps import Block, Step
 
 # A tensor's space is one of these, a memory's name, or its position among the graph's inputs and outputs.
 STATE = "state"
@@ -67,7 +67,7 @@ class GraphPlan(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ModelPlan:
     """The host's arena is the state, then the working part, which the graphs use in turn."""
 
     model: Model

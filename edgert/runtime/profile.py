@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgert.executor import Event
+from edgert.runtime.executor import Event
 from edgert.workspace import Workspace, session_of
 from planner.errors import blame
 from planner.graph import Array, Node, Tensor, describe

@@ -11,8 +11,8 @@ from planner.errors import ModelError, blame
 from planner.graph import Node
 from planner.ops import facts_of
 from planner.ops.facts import RowRule
-from planner.plan import DYNAMIC, STATE, GraphPlan, Plan, Space
-from planner.steps import Block, Step
+from planner.plan import DYNAMIC, STATE, GraphPlan, ModelPlan, Space
+from planner.plan.steps import Block, Step
 
 _SCRATCH, _CARRY = -2, -3  # stand for a tensor as the writer of working bytes
 _ALIGNMENT = 16
@@ -28,7 +28,7 @@ def _require(condition: object, problem: str) -> None:
         raise InvalidPlan(problem)
 
 
-def verify(plan: Plan, backends: Sequence[Capabilities]) -> None:
+def verify(plan: ModelPlan, backends: Sequence[Capabilities]) -> None:
     by_id = {backend.id: backend for backend in backends}
     pending = list(plan.graphs)
     while pending:
@@ -57,7 +57,7 @@ class _Memory:
 
 
 class _Replay:
-    def __init__(self, plan: Plan, graph: GraphPlan, backends: dict[str, Capabilities]) -> None:
+    def __init__(self, plan: ModelPlan, graph: GraphPlan, backends: dict[str, Capabilities]) -> None:
         self._plan, self._backends = plan, backends
         self._graph, self._layout, self._choices, self._children = (
             graph.graph,

@@ -7,11 +7,11 @@ import threading
 from collections.abc import Hashable
 from weakref import WeakValueDictionary
 
-from edgert.weights import WeightsManager
-from planner.digest import digest
+from edgert.runtime.weights import WeightsManager
 from planner.errors import ModelError
 from planner.graph import Model
 from planner.tflite import read_model
+from planner.tflite.digest import digest
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 

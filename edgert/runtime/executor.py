@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edgert.backends.protocol import STATE, WORKING, Backend, DirectCall, Placed, Task, Timing
-from edgert.program import Packed, Program
-from edgert.tensors import FIRST_IO, DynamicTensor, Frame, Pool, Resizable, Through, view
+from edgert.runtime.program import Packed, Program
+from edgert.runtime.tensors import FIRST_IO, DynamicTensor, Frame, Pool, Resizable, Through, view
 from planner.capabilities import HOST, OBSERVE
 from planner.errors import InputError, ModelError
 from planner.graph import Array, Node, Operator, align, describe

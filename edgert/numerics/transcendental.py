@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from edgert.fixedpoint import round_half_away, rounding_shift
+from edgert.numerics.fixedpoint import round_half_away, rounding_shift
 from planner.graph import Array
 
 # exp(-2**power) in Q0, for the powers from -2 to 4.

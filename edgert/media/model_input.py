@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from edgert.arrays import TensorSpec, spec_of
-from planner.entry import Entry
+from edgert.runtime.arrays import TensorSpec, spec_of
 from planner.graph import Array, Graph, Model, Shape, describe
+from planner.lower.entry import Entry
 from planner.text import quoted
 from planner.tflite.metadata import TensorMetadata
 
 
-class Target(NamedTuple):
+class ModelInput(NamedTuple):
     """One input of a model."""
 
     spec: TensorSpec
@@ -29,16 +29,16 @@ class Target(NamedTuple):
         return self.allowed[axis] == -1 and self.spec.shape[axis] == 1
 
 
-def find_targets(
+def model_inputs(
     model: Model, entry: Entry, specs: Sequence[TensorSpec], embedded: Mapping[int, TensorMetadata]
-) -> list[Target]:
+) -> list[ModelInput]:
     graph = model.graphs[entry.graph]
     has_fft = any(op.kind == "RFFT2D" for each in model.graphs for op in each.operators)
     targets = []
     for spec, index in zip(specs, entry.inputs, strict=True):
         allowed = graph.tensors[index].signature or spec.shape
         said = embedded.get(index, TensorMetadata())
-        targets.append(Target(spec, allowed, said, has_fft, _quantized_as(graph, index)))
+        targets.append(ModelInput(spec, allowed, said, has_fft, _quantized_as(graph, index)))
     return targets
 
 

@@ -6,25 +6,25 @@ from dataclasses import replace
 
 from planner.capabilities import OPAQUE, Capabilities
 from planner.device import Device, Region
-from planner.entry import find_entry
 from planner.errors import BudgetError, InputError, UnsupportedError
 from planner.graph import Graph, Model, has_storage
-from planner.layout import lay_out
 from planner.lower.assign import Assigned, Choice
+from planner.lower.entry import find_entry
 from planner.lower.shaping import GraphBuilder
 from planner.lower.state import State, find_state, tensor_key
 from planner.lower.support import foreign_problem
 from planner.ops import find_facts
 from planner.options import Options
-from planner.plan import GraphPlan, Plan
+from planner.plan import GraphPlan, ModelPlan
+from planner.plan.verify import verify
+from planner.report.summary import describe_peak
+from planner.schedule.layout import lay_out
 from planner.schedule.order import whole_tensor_peak
 from planner.schedule.problem import build_problem
 from planner.schedule.search import whole_chains
 from planner.schedule.views import find_views
-from planner.summary import describe_peak
 from planner.text import printable
 from planner.tflite import with_offline_plan
-from planner.verify import verify
 
 _ALIGNMENT = 16
 _BACKEND = Capabilities("tflm", lambda node: None)
@@ -37,7 +37,7 @@ _FIXED_RECORDS, _PER_OPERATOR, _PER_TENSOR, _PER_CHANNEL = 2_048, 224, 32, 8
 _WITH_CHANNEL_RECORDS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
 
 
-def plan_for_micro(model: Model, device: Device, options: Options) -> Plan:
+def plan_for_micro(model: Model, device: Device, options: Options) -> ModelPlan:
     """TFLite Micro has a single arena, so one region must hold all of it."""
     if options.signature is not None or options.shapes is not None:
         raise InputError(
@@ -71,13 +71,13 @@ def export_for_micro(model: Model) -> bytes:
     return with_offline_plan(model, offsets)
 
 
-def _plan(model: Model, device: Device, options: Options) -> Plan:
+def _plan(model: Model, device: Device, options: Options) -> ModelPlan:
     state = find_state(model, _ALIGNMENT)
     graphs = [_plan_graph(_as_run(graph, number), state) for number, graph in enumerate(model.graphs)]
     main = graphs[0]
     bound = whole_tensor_peak(main.graph, range(len(main.graph.operators)), io=True)
     records = _records(model) + sum(graph.host_bytes for graph in graphs[1:])
-    plan = Plan(model, device, options, (_BACKEND.id,), find_entry(model, None), (main,), state, bound, records)
+    plan = ModelPlan(model, device, options, (_BACKEND.id,), find_entry(model, None), (main,), state, bound, records)
     verify(plan, [_BACKEND])
     return plan
 

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 from planner.capabilities import RUNTIME, Capabilities
 from planner.device import Device, device_from_json, device_to_json
-from planner.digest import digest
 from planner.errors import Error, ModelError, blame
 from planner.files import read_text
 from planner.graph import Model
-from planner.lower.model import Lowered
+from planner.lower.model import LoweredGraph
 from planner.ops import facts_of
 from planner.options import Options
-from planner.plan import Allocation, GraphPlan, Home, Layout, Plan
-from planner.steps import Block, Step
+from planner.plan import Allocation, GraphPlan, Home, Layout, ModelPlan
+from planner.plan.steps import Block, Step
 from planner.text import quoted
+from planner.tflite.digest import digest
 
 FORMAT = "edgert-plan"
 VERSION = 1
@@ -41,12 +41,12 @@ class Saved(NamedTuple):
     graphs: Any
 
 
-def fingerprint(graphs: Sequence[Lowered | GraphPlan], backends: Sequence[Capabilities]) -> str:
+def fingerprint(graphs: Sequence[LoweredGraph | GraphPlan], backends: Sequence[Capabilities]) -> str:
     """Changes with anything that a layout relies on: the lowered operators, their backends and what those need."""
     by_id = {backend.id: backend for backend in backends}
 
-    def lines(item: Lowered | GraphPlan) -> Iterator[object]:
-        graph, choices = (item.assigned if isinstance(item, Lowered) else item)[:2]
+    def lines(item: LoweredGraph | GraphPlan) -> Iterator[object]:
+        graph, choices = (item.assigned if isinstance(item, LoweredGraph) else item)[:2]
         for position, (op, choice) in enumerate(zip(graph.operators, choices, strict=True)):
             node = graph.node(op)
             yield op.id, op.kind, op.inputs, op.outputs, choice.backend, [t.dynamic or t.shape for t in node.outputs]
@@ -64,7 +64,7 @@ def fingerprint(graphs: Sequence[Lowered | GraphPlan], backends: Sequence[Capabi
     return digest(repr([line for item in graphs for line in lines(item)]).encode())
 
 
-def plan_to_json(plan: Plan, backends: Sequence[Capabilities]) -> str:
+def plan_to_json(plan: ModelPlan, backends: Sequence[Capabilities]) -> str:
     options = plan.options._asdict() | {
         "backend_options": {k: dict(v) for k, v in plan.options.backend_options.items()}
     }
@@ -142,7 +142,7 @@ def require_same_model(saved: Saved, model: Model) -> None:
         raise ModelError("the plan was made for another model, or another version of this one; plan again")
 
 
-def stored_graphs(saved: Saved, lowered: Sequence[Lowered]) -> tuple[GraphPlan, ...]:
+def stored_graphs(saved: Saved, lowered: Sequence[LoweredGraph]) -> tuple[GraphPlan, ...]:
     """Well formed, but not yet verified."""
     try:
         return tuple(_graph_from_json(*pair) for pair in zip(saved.graphs, lowered, strict=True))
@@ -162,7 +162,7 @@ def _typed(values: Any, *types: type | tuple[type, ...]) -> Any:
     return values
 
 
-def _graph_from_json(document: Mapping[str, Any], lowered: Lowered) -> GraphPlan:
+def _graph_from_json(document: Mapping[str, Any], lowered: LoweredGraph) -> GraphPlan:
     graph, choices, _ = lowered.assigned
 
     def blocks(name: str) -> dict[int, Block]:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from edgert.arena import Arena
-from edgert.arrays import in_order, input_array, is_plain, output_arrays, require_apart
-from edgert.engine import CACHED_PLANS, Engine, PackedPlan, Variant
-from edgert.executor import Environment, Event, Executor, Observer
-from edgert.tensors import CallerTensor, Resizable, allocate
-from planner.entry import find_entry
+from edgert.runtime.arena import Arena
+from edgert.runtime.arrays import in_order, input_array, is_plain, output_arrays, require_apart
+from edgert.runtime.engine import CACHED_PLANS, Engine, PackedPlan, Variant
+from edgert.runtime.executor import Environment, Event, Executor, Observer
+from edgert.runtime.tensors import CallerTensor, Resizable, allocate
 from planner.errors import InputError
 from planner.graph import Array
+from planner.lower.entry import find_entry
 
 
 class Binding:

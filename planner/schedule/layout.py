@@ -11,11 +11,11 @@ from planner.graph import align
 from planner.lower.state import State
 from planner.placement import Buffer, place, place_in_regions
 from planner.plan import DYNAMIC, STATE, Allocation, Home, Layout
+from planner.plan.steps import Block
 from planner.schedule.estimates import ring_bytes
 from planner.schedule.problem import Problem
 from planner.schedule.search import rings_of
 from planner.schedule.stripes import Chain
-from planner.steps import Block
 
 
 @dataclass
@@ -37,10 +37,10 @@ def lay_out(
     """`outside` lists the tensors in the caller's arrays. None if several regions cannot hold the buffers."""
     rings = {index: rows for chain in chains for index, rows in rings_of(problem, chain).items()}
     tensors = _tensor_requests(problem, chains, rings)
-    for rider, host in (pair for chain in chains for pair in chain.hosts.items()):
-        tensors[host].traffic += tensors[rider].traffic
-        tensors[rider] = tensors[host]
-        rings[rider] = rings.get(host, problem.graph.tensors[host].rows)
+    for tensor, storage in (pair for chain in chains for pair in chain.aliases.items()):
+        tensors[storage].traffic += tensors[tensor].traffic
+        tensors[tensor] = tensors[storage]
+        rings[tensor] = rings.get(storage, problem.graph.tensors[storage].rows)
     requests = list({id(request): request for request in tensors.values()}.values())
     blocks: list[tuple[str, int, _Request, int]] = []
     for number, chain in enumerate(chains):

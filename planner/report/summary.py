@@ -10,7 +10,7 @@ from planner.capabilities import HOST, VIEW
 from planner.errors import blame
 from planner.graph import Operator, Tensor
 from planner.ops import find_facts
-from planner.plan import GraphPlan, Plan
+from planner.plan import GraphPlan, ModelPlan
 from planner.text import printable
 
 _NAMED_IN_A_CHAIN = 3
@@ -44,7 +44,7 @@ def describe_peak(graph: GraphPlan) -> str:
     return printable(text)
 
 
-def summarize(plan: Plan) -> dict[str, Any]:
+def summarize(plan: ModelPlan) -> dict[str, Any]:
     """Plain values, ready for JSON."""
     main, options = plan.main, plan.options
     graph = main.graph
@@ -82,7 +82,7 @@ def _tensor(tensor: Tensor, name: str) -> dict[str, Any]:
     return {"name": name, "type": tensor.type, "shape": None if tensor.dynamic else list(tensor.shape)}
 
 
-def _regions(plan: Plan) -> list[dict[str, Any]]:
+def _regions(plan: ModelPlan) -> list[dict[str, Any]]:
     """The device's regions, then the backends' own memories, which have no stated size."""
     used: Counter[str] = Counter()
     for graph in plan.graphs:

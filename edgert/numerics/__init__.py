@@ -1,0 +1,1 @@
+"""The reference kernels' arithmetic and tables, written once for all backends."""
