@@ -28,7 +28,11 @@ def _never(node: Node) -> bool:
     return False
 
 
-def _nothing(node: Node, rows: int) -> Needs:
+def no_refusal(node: Node, *details: object) -> str | None:
+    return None
+
+
+def no_needs(node: Node, rows: int) -> Needs:
     return Needs()
 
 
@@ -39,7 +43,7 @@ class Capabilities(NamedTuple):
     # Whether it runs any range of the operator's `RowRule`, reading and writing rings.
     streams: Callable[[Node], bool] = _never
     # Given the rows in the operator's tallest step. It never shrinks as they grow.
-    needs: Callable[[Node, int], Needs] = _nothing
+    needs: Callable[[Node, int], Needs] = no_needs
     # The folded options of `planner.ops.window` that it understands.
     folds: frozenset[str] = frozenset()
     # Whether it splits a step between threads, each with its own scratch.

@@ -9,6 +9,7 @@ import numpy as np
 
 from planner.graph import Array, Node, Tensor
 
+BYTES = ("int8", "uint8")
 _ACTIVATIONS = {"NONE": (-np.inf, np.inf), "RELU": (0.0, np.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
 
 
@@ -66,3 +67,16 @@ def activation_range(node: Node, output: Tensor | None = None) -> tuple[Any, Any
         return min(max(output.zero_point + int(math.copysign(math.floor(steps + 0.5), bound)), least), most)
 
     return stored(low), stored(high)
+
+
+def flip_of(tensor: Tensor) -> int:
+    """What a stored byte is XORed with to give an int8 value; as a number, also how far that lowers it."""
+    return 0x80 if tensor.type == "uint8" else 0
+
+
+def zero_point_refusal(*tensors: Tensor) -> str | None:
+    """For kernels that hold the zero points of 8-bit tensors as int8 values."""
+    for tensor in tensors:
+        if not -128 <= tensor.zero_point - flip_of(tensor) <= 127:
+            return f"the zero point {tensor.zero_point} is outside {tensor.type}"
+    return None

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from planner.capabilities import HOST, RUNTIME, Capabilities, Needs
+from planner.capabilities import HOST, RUNTIME, Capabilities, Needs, no_refusal
 from planner.device import Device, Region
 from planner.graph import Node, align
 from planner.lower.model import LoweredGraph
@@ -61,7 +61,7 @@ def runtime_capabilities(
         carry = sum(align(tensor.nbytes, alignment) for tensor in spares if not tensor.dynamic)
         return Needs(scratch.get(id(node.op), 0), carry)
 
-    return Capabilities(RUNTIME, lambda node: None, needs=needs)
+    return Capabilities(RUNTIME, no_refusal, needs=needs)
 
 
 class _Fitter:

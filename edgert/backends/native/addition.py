@@ -4,16 +4,8 @@ from __future__ import annotations
 
 from itertools import dropwhile
 
-from edgert.backends.native.lowering import (
-    BYTES,
-    Call,
-    Lowering,
-    Target,
-    flip_of,
-    quantization_params,
-    row_count,
-    zero_point_refusal,
-)
+from edgert.backends.native.lowering import Call, Lowering, Target, quantization_params, row_count
+from edgert.numerics.fixedpoint import BYTES, flip_of, zero_point_refusal
 from planner.capabilities import Needs
 from planner.graph import Node
 

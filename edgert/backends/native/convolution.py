@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from edgert.backends.native.lowering import (
-    BYTES,
     Call,
     Lowering,
     Target,
@@ -18,6 +17,7 @@ from edgert.backends.native.lowering import (
     window_params,
     window_refusal,
 )
+from edgert.numerics.fixedpoint import BYTES
 from edgert.numerics.requantize import requantization, weight_zero_point
 from planner.capabilities import Needs
 from planner.graph import Array, Node, Tensor

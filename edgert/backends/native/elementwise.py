@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgert.backends.native.lowering import BYTES, Call, Lowering, Target, row_count, zero_point_refusal
+from edgert.backends.native.lowering import Call, Lowering, Target, row_count
 from edgert.backends.native.vectors import FLOAT, float_bits
-from edgert.numerics.fixedpoint import activation_range
+from edgert.numerics.fixedpoint import BYTES, activation_range, zero_point_refusal
 from planner.graph import Node
 from planner.ops.elementwise import is_quantized, selects_slices
 

@@ -149,16 +149,17 @@ def _hybrid_needs(node: Node, rows: int) -> Needs:
 
 
 def _lower_hybrid(node: Node, target: Target) -> list[Call]:
+    from edgert.numerics.hybrid import is_asymmetric
+
     window, weights, bias = _window(node), node.input(1), _bias_of(node)
     assert weights.quantization is not None
     channels = len(bias)
     scales = np.broadcast_to(weights.quantization.scales, channels).astype(np.float32)
     if _is_matrix(node):
-        grids = (1, window.channels, bool(node.options.get("asymmetric_quantize_inputs")))
+        grids = (1, window.channels, is_asymmetric(node))
     else:
-        # The reference has a symmetric kernel only for a convolution with one weight scale.
         image = node.input(0).size // window.batch
-        grids = (window.y.out_size * window.x.out_size, image, bool((scales != scales[0]).any()))
+        grids = (window.y.out_size * window.x.out_size, image, is_asymmetric(node))
     layout = (channels, 1, _method(node, window), channels_first(node, "input_layout"))
     per_row = node.output.size // (channels * row_count(node))
     params = (*window_params(window), *layout, *float_range(node), per_row, *grids, target.rounding == "litert")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from edgert.backends.native.lowering import BYTES, Call, Lowering, Target
+from edgert.backends.native.lowering import Call, Lowering, Target
+from edgert.numerics.fixedpoint import BYTES
 from planner.graph import Node
 from planner.ops.indexing import gather_axes
 

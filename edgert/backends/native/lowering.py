@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgert.numerics.fixedpoint import flip_of
 from edgert.runtime.weights import Lease, Transform
-from planner.capabilities import Needs
+from planner.capabilities import Needs, no_needs, no_refusal
 from planner.graph import Array, Node, Tensor
 from planner.ops import facts_of
 from planner.ops.memo import per_node
@@ -31,7 +32,6 @@ FAMILIES = (
     "gathering",
 )
 
-BYTES = ("int8", "uint8")
 _PACK_ALIGNMENT = 64
 
 
@@ -78,16 +78,8 @@ class Target(NamedTuple):
         return self.weights.get(weights, Transform(("native", kernel, self.isa, numbers.tobytes(), *contents), apply))
 
 
-def _accept(node: Node) -> str | None:
-    return None
-
-
 def _always(node: Node) -> bool:
     return True
-
-
-def _nothing(node: Node, rows: int) -> Needs:
-    return Needs()
 
 
 class Lowering(NamedTuple):
@@ -97,8 +89,8 @@ class Lowering(NamedTuple):
     types: tuple[str, ...]  # of input `typed`
     # The calls run one after another for each step. It is not asked about an operator with empty outputs.
     lower: Callable[[Node, Target], Sequence[Call]]
-    refusal: Callable[[Node], str | None] = _accept
-    needs: Callable[[Node, int], Needs] = _nothing
+    refusal: Callable[[Node], str | None] = no_refusal
+    needs: Callable[[Node, int], Needs] = no_needs
     # Whether the calls follow the operator's `RowRule`. If not, or if it has none, the only step is (0, 1).
     streams: Callable[[Node], bool] = _always
     typed: int = 0
@@ -155,19 +147,7 @@ def window_refusal(window: Window) -> str | None:
     return None
 
 
-def flip_of(tensor: Tensor) -> int:
-    """What C XORs a stored byte with to get an int8 value; as a number, also how far that lowers it."""
-    return 0x80 if tensor.type == "uint8" else 0
-
-
 def quantization_params(output: Tensor, low: int, high: int, input_zero: int = 0, weight_zero: int = 0) -> list[int]:
     """The C `ert_quantization`, from stored values."""
     flip = flip_of(output)
     return [flip, *(value - flip for value in (input_zero, weight_zero, output.zero_point, low, high))]
-
-
-def zero_point_refusal(*tensors: Tensor) -> str | None:
-    for tensor in tensors:
-        if not -128 <= tensor.zero_point - flip_of(tensor) <= 127:
-            return f"the zero point {tensor.zero_point} is outside {tensor.type}"
-    return None

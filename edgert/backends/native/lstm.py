@@ -7,8 +7,9 @@ from functools import cache
 
 import numpy as np
 
-from edgert.backends.native.lowering import Call, Lowering, Target, zero_point_refusal
+from edgert.backends.native.lowering import Call, Lowering, Target
 from edgert.backends.native.vectors import BYTE_DEPTH, BYTE_LINES, MOST_BYTE_TERMS, byte_matrix, float_bits
+from edgert.numerics.fixedpoint import zero_point_refusal
 from edgert.runtime.weights import Transform, identity
 from planner.capabilities import Needs
 from planner.graph import Array, Node, align

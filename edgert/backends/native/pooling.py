@@ -4,18 +4,8 @@ from __future__ import annotations
 
 import math
 
-from edgert.backends.native.lowering import (
-    BYTES,
-    Call,
-    Lowering,
-    Target,
-    flip_of,
-    quantization_params,
-    window_params,
-    window_refusal,
-    zero_point_refusal,
-)
-from edgert.numerics.fixedpoint import activation_range
+from edgert.backends.native.lowering import Call, Lowering, Target, quantization_params, window_params, window_refusal
+from edgert.numerics.fixedpoint import BYTES, activation_range, flip_of, zero_point_refusal
 from planner.capabilities import Needs
 from planner.graph import Node
 from planner.ops import facts_of

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-from edgert.backends.native.lowering import BYTES, Call, Lowering, Target, row_count, window_params, window_refusal
+from edgert.backends.native.lowering import Call, Lowering, Target, row_count, window_params, window_refusal
 from edgert.backends.native.pooling import mean_extents
 from edgert.backends.native.vectors import ELEMENTS, FLOAT, MOST_LINES, float_bits, float_range
+from edgert.numerics.fixedpoint import BYTES
 from planner.capabilities import Needs
 from planner.graph import Node
 from planner.ops import facts_of

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgert.backends.native.lowering import BYTES, Call, Lowering, Target
+from edgert.backends.native.lowering import Call, Lowering, Target
 from edgert.backends.native.vectors import ELEMENTS, FLOAT
+from edgert.numerics.fixedpoint import BYTES
 from planner.graph import Array, Node
 from planner.ops.resize import FRACTION_BITS, bilinear_taps, nearest_indices, streams
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from edgert.backends.native.lowering import BYTES, Call, Lowering, Target, flip_of, row_count
+from edgert.backends.native.lowering import Call, Lowering, Target, row_count
+from edgert.numerics.fixedpoint import BYTES, flip_of
 from edgert.numerics.scaling import softmax_scaling
 from planner.graph import Node
 

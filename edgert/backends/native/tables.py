@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-import numpy as np
-
-from edgert.backends.native.lowering import BYTES, Call, Lowering, Target, flip_of, row_count
-from edgert.backends.protocol import Context
-from planner.graph import Array, Node, Tensor
+from edgert.backends.native.lowering import Call, Lowering, Target, row_count
+from edgert.numerics.fixedpoint import BYTES, flip_of
+from planner.graph import Node, Tensor
 
 # Operators that fail on some values (LOG, SQRT, RSQRT, DIV) are left to numpy, which can say so.
 _UNARY = (
@@ -49,27 +45,16 @@ def _refusal(node: Node) -> str | None:
     return refusal(node)
 
 
-def _table(node: Node, target: Target) -> Array:
-    from edgert.backends.numpy.evaluate import evaluator
-
-    position = _variable(node)
-    every_byte = np.arange(256, dtype=np.uint8).view(node.input(position).dtype)
-    inputs, arrays = [], []
-    for index in range(len(node.inputs)):
-        array = every_byte if index == position else node.value(index).reshape(1)
-        data = None if index == position else array
-        inputs.append(replace(node.input(index), shape=array.shape, data=data, origin=None))
-        arrays.append(array)
-    small = Node(node.op, tuple(inputs), (replace(node.output, shape=every_byte.shape),))
-    return evaluator(small, Context(target.weights.passing(), target.rounding, 1))(arrays)[0].copy()
-
-
 def _lower(node: Node, target: Target) -> list[Call]:
     size = node.output.size
     params = (size // row_count(node),)
     if _is_flip(node):
         return [Call("flip", params, work=size * _FLIP_WORK)]
-    return [Call("lookup", params, (_variable(node),), constants=(_table(node, target),), work=size * _LOOKUP_WORK)]
+    from edgert.backends.numpy.evaluate import byte_table
+
+    position = _variable(node)
+    table = byte_table(node, target.rounding, position)
+    return [Call("lookup", params, (position,), constants=(table,), work=size * _LOOKUP_WORK)]
 
 
 LOWERINGS = (Lowering((*_UNARY, *_BINARY), BYTES, _lower, _refusal),)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgert.backends.numpy._hybrid import grid_of
 from edgert.backends.numpy._layer import (
     FLOAT64,
     constant_bias,
@@ -22,6 +21,7 @@ from edgert.backends.numpy._layer import (
 from edgert.backends.numpy._tiles import TILE_BYTES, Region
 from edgert.backends.numpy.kernel import Do, Replayable, RowFunction, Work, assign
 from edgert.backends.protocol import Context
+from edgert.numerics.hybrid import is_asymmetric, quantize_inputs
 from planner.capabilities import Needs
 from planner.graph import Array, Node
 from planner.ops.convolution import is_hybrid
@@ -82,7 +82,7 @@ def prepare_pointwise(node: Node, context: Context) -> RowFunction:
     most -= most % repeat
     layer = layer_of(node, context, filters, bias, repeat)
     tile_of = cache(lambda vectors: _tile(node, vectors, repeat))
-    asymmetric = bool(node.options.get("asymmetric_quantize_inputs"))
+    asymmetric = is_asymmetric(node)
 
     def plain(vectors: Array, out: Array, scratch: Array, do: Do) -> None:
         layer.multiply(vectors, matrix, out, out, do)
@@ -91,10 +91,9 @@ def prepare_pointwise(node: Node, context: Context) -> RowFunction:
     def hybrid(vectors: Array, out: Array, scratch: Array, do: Do) -> None:
         inputs = tile_of(len(vectors)).inputs.within(scratch)
         inputs[...] = vectors
-        grid = grid_of(inputs, (1,), asymmetric, context.rounding)
-        grid.quantize(inputs)
+        scales = quantize_inputs(inputs, (1,), asymmetric, context.rounding)
         sums = np.matmul(inputs, matrix, out.reshape(-1, channels))
-        sums *= grid.scale * weight_scales(node)
+        sums *= scales * weight_scales(node)
         layer.finish(out, out, out, do)
 
     def quantized(vectors: Array, out: Array, scratch: Array, do: Do) -> None:

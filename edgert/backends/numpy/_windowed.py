@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgert.backends.numpy._hybrid import Grid, grid_of
 from edgert.backends.numpy._layer import (
     FLOAT64,
     Layer,
@@ -24,6 +23,7 @@ from edgert.backends.numpy._layer import (
 from edgert.backends.numpy._tiles import Region, Stage, image_tiles, tallest_tile
 from edgert.backends.numpy.kernel import Do, Replayable, RowFunction, Rows, Work, assign
 from edgert.backends.protocol import Context
+from edgert.numerics.hybrid import Grid, grid_of, is_asymmetric
 from edgert.runtime.tensors import NOTHING
 from edgert.runtime.weights import Transform
 from planner.capabilities import Needs
@@ -153,12 +153,6 @@ def _pack(node: Node, context: Context, geometry: _Geometry, repeat: int) -> tup
     return layer, lambda operand, sums, spare, do: layer.multiply(operand, matrix, sums, spare, do)
 
 
-def _is_asymmetric(node: Node, groups: int) -> bool:
-    """The reference has a symmetric hybrid kernel only for a plain convolution with one weight scale."""
-    scales = weight_scales(node)
-    return node.kind == "DEPTHWISE_CONV_2D" or groups > 1 or bool(np.any(scales != scales[0]))
-
-
 def prepare_windowed(node: Node, context: Context) -> RowFunction:
     geometry = _Geometry(node)
     channels = geometry.channels
@@ -166,7 +160,7 @@ def prepare_windowed(node: Node, context: Context) -> RowFunction:
     layer, weigh = _pack(node, context, geometry, repeat)
     tile_of = cache(lambda rows: geometry.tile(rows, repeat))
     is_float, hybrid = node.output.type == "float32", is_hybrid(node)
-    asymmetric = hybrid and _is_asymmetric(node, geometry.groups)
+    asymmetric = hybrid and is_asymmetric(node, geometry.groups)
     padding = 0 if is_float else node.input(0).zero_point
     planar = channels_first(node, "input_layout")
     reads_whole_images = planar or hybrid

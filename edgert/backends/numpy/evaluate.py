@@ -1,4 +1,4 @@
-"""Runs one operator on plain arrays, for constant folding and for shapes known only at run time."""
+"""Runs one operator on plain arrays, for constant folding, for lookup tables and for shapes known only at run time."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from planner.graph import Array, Node, NotConstant
 from planner.ops import facts_of
 
 Evaluator = Callable[[Sequence[Array | None]], list[Array]]
+
+TABLE_SIZE = 256
 
 
 def refusal(node: Node) -> str | None:
@@ -60,7 +62,29 @@ def fold(node: Node, arrays: Sequence[Array | None], rounding: str) -> list[Arra
     if refusal(node):
         return None
     with np.errstate(all="ignore"):
-        return evaluator(node, Context(Lease(None, Counter()), rounding, 1))(arrays)
+        return evaluator(node, _passing_context(rounding))(arrays)
+
+
+def function_of(node: Node, rounding: str, position: int = 0) -> Callable[[Array], Array]:
+    """An elementwise operator on `TABLE_SIZE` values of one input. Any other input is a constant of one element."""
+    inputs = tuple(
+        replace(node.input(index), shape=(TABLE_SIZE,), data=None, origin=None)
+        if index == position
+        else replace(node.input(index), shape=(1,), data=node.value(index).reshape(1), origin=None)
+        for index in range(len(node.inputs))
+    )
+    run = evaluator(Node(node.op, inputs, (replace(node.output, shape=(TABLE_SIZE,)),)), _passing_context(rounding))
+    return lambda values: run([values if tensor.data is None else tensor.data for tensor in inputs])[0]
+
+
+def byte_table(node: Node, rounding: str, position: int = 0) -> Array:
+    """What the operator gives for each byte of an 8-bit input, from 0x00 to 0xFF."""
+    every_byte = np.arange(TABLE_SIZE, dtype=np.uint8).view(node.input(position).dtype)
+    return function_of(node, rounding, position)(every_byte).copy()
+
+
+def _passing_context(rounding: str) -> Context:
+    return Context(Lease(None, Counter()), rounding, 1)
 
 
 def _prepare(node: Node, context: Context) -> Evaluator:

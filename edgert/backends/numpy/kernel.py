@@ -8,7 +8,7 @@ from operator import call
 from typing import Any, NamedTuple
 
 from edgert.backends.protocol import Context
-from planner.capabilities import Needs
+from planner.capabilities import Needs, no_needs, no_refusal
 from planner.graph import Array, Node, Tensor
 from planner.ops import FAMILIES
 
@@ -85,14 +85,6 @@ def assign(target: Array, source: Any, do: Do) -> None:
     do(target.__setitem__, ..., source)
 
 
-def _accept(node: Node) -> str | None:
-    return None
-
-
-def _nothing(node: Node, rows: int) -> Needs:
-    return Needs()
-
-
 class Kernel(NamedTuple):
     """`prepare` runs once per model and returns the function, which threads share and so keeps no state.
 
@@ -121,9 +113,9 @@ def kernel(
     *kinds: str,
     types: Sequence[str],
     typed: int = 0,
-    refusal: Callable[[Node], str | None] = _accept,
+    refusal: Callable[[Node], str | None] = no_refusal,
     by_rows: bool = False,
-    needs: Callable[[Node, int], Needs] = _nothing,
+    needs: Callable[[Node, int], Needs] = no_needs,
 ) -> Callable[[Prepare], Prepare]:
     """Registers a `prepare` that returns a `Function`, or with `by_rows` a `RowFunction`."""
 

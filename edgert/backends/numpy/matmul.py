@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from edgert.backends.numpy._finish import float_finish, quantized_finish
-from edgert.backends.numpy._hybrid import grid_of
 from edgert.backends.numpy._layer import FLOAT32, FLOAT64, constant_bias, weight_scales, widened
 from edgert.backends.numpy.kernel import FLOAT, QUANTIZED, Function, kernel
 from edgert.backends.protocol import Context
+from edgert.numerics.hybrid import is_asymmetric, quantize_inputs
 from edgert.runtime.weights import Transform
 from planner.graph import Array, Node
 from planner.ops.convolution import is_hybrid, operands_of
@@ -36,7 +36,7 @@ def _sum_dtype(node: Node, depth: int) -> np.dtype[Any]:
 
 
 def _weighted(
-    node: Node, context: Context, depth: int, bias: Array | None, asymmetric: bool, grid_axes: tuple[int, ...]
+    node: Node, context: Context, depth: int, bias: Array | None, grid_axes: tuple[int, ...]
 ) -> Callable[[Array, Callable[[Array], Array]], Array]:
     """A function of (input, product), which puts the node's quantization around a product of floats."""
     dtype, output, zero_point = _sum_dtype(node, depth), node.output, operands_of(node).source.zero_point
@@ -57,9 +57,9 @@ def _weighted(
         return sums
 
     def hybrid(source: Array, product: Callable[[Array], Array]) -> Array:
-        grid, inputs = grid_of(source, grid_axes, asymmetric, context.rounding), source.copy()
-        grid.quantize(inputs)
-        return plain(inputs, lambda inputs: product(inputs) * (grid.scale * weight_scales(node)))
+        inputs = source.copy()
+        scales = quantize_inputs(inputs, grid_axes, is_asymmetric(node), context.rounding)
+        return plain(inputs, lambda inputs: product(inputs) * (scales * weight_scales(node)))
 
     def quantized(source: Array, product: Callable[[Array], Array]) -> Array:
         sums = np.ascontiguousarray(product(np.subtract(source, zero_point, dtype=dtype)))
@@ -75,7 +75,7 @@ def _batch_matmul(node: Node, context: Context) -> Function:
     options, depth = node.options, matrices_of(node).depth
     widen = widened(node, _sum_dtype(node, depth))
     packed = None if node.input(1).data is None else context.weights.get(node.input(1), widen)
-    weighted = _weighted(node, context, depth, None, bool(options.get("asymmetric_quantize_inputs")), (-1,))
+    weighted = _weighted(node, context, depth, None, (-1,))
 
     def run(left: Array, right: Array) -> Array:
         if not node.output.size:
@@ -128,7 +128,7 @@ def _convolve_by_taps(node: Node, context: Context) -> Function:
     dtype = _sum_dtype(node, depth)
     by_tap = Transform(("transposed", order), lambda weights: np.ascontiguousarray(weights.transpose(order)))
     matrices = context.weights.get(node.input(1), widened(node, dtype), by_tap)
-    weighted = _weighted(node, context, depth, bias, True, tuple(range(1, len(order))))
+    weighted = _weighted(node, context, depth, bias, tuple(range(1, len(order))))
     slices = [_tap_slices(axis) for axis in axes]
 
     def product(inputs: Array) -> Array:

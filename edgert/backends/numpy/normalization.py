@@ -11,7 +11,7 @@ import numpy as np
 from edgert.backends.numpy.kernel import FLOAT, QUANTIZED, RowFunction, Work, kernel
 from edgert.backends.numpy.pieces import TILE, matching_runs, step_size
 from edgert.backends.protocol import Context
-from edgert.numerics.fixedpoint import multiply_quantized, rounding_shift
+from edgert.numerics.fixedpoint import BYTES, multiply_quantized, rounding_shift
 from edgert.numerics.scaling import Multiplier, scale_product, softmax_scaling
 from edgert.numerics.transcendental import (
     bit_length,
@@ -26,8 +26,6 @@ from planner.graph import Array, Node
 
 # Called as body(out, scratch, x) on matrices with one vector in each row. `out` may be `x`.
 Body = Callable[[Array, Array, Array], None]
-
-_BYTES = ("int8", "uint8")
 
 
 def _by_vectors(node: Node, body: Body) -> RowFunction:
@@ -135,7 +133,7 @@ def _int16_softmax(node: Node, rounding: str) -> Body:
 
 @kernel("SOFTMAX", types=(*FLOAT, *QUANTIZED), by_rows=True, needs=_softmax_needs)
 def _softmax(node: Node, context: Context) -> RowFunction:
-    if node.input(0).type in _BYTES:
+    if node.input(0).type in BYTES:
         return _by_vectors(node, _byte_softmax(node, context.rounding))
     if node.input(0).type == "int16":
         return _by_vectors(node, _int16_softmax(node, context.rounding))
@@ -164,7 +162,7 @@ def _byte_log_softmax(node: Node, rounding: str) -> Body:
     return body
 
 
-@kernel("LOG_SOFTMAX", types=(*FLOAT, *_BYTES), by_rows=True)
+@kernel("LOG_SOFTMAX", types=(*FLOAT, *BYTES), by_rows=True)
 def _log_softmax(node: Node, context: Context) -> RowFunction:
     is_float = node.output.type == "float32"
     return _by_vectors(node, _float_log_softmax if is_float else _byte_log_softmax(node, context.rounding))
@@ -174,7 +172,7 @@ def _float_l2(out: Array, scratch: Array, x: Array) -> None:
     np.divide(x, np.maximum(np.sqrt(_total(np.square(x))), np.float32(1e-6)), out=out)
 
 
-@kernel("L2_NORMALIZATION", types=(*FLOAT, *_BYTES), by_rows=True)
+@kernel("L2_NORMALIZATION", types=(*FLOAT, *BYTES), by_rows=True)
 def _l2_normalization(node: Node, context: Context) -> RowFunction:
     zero_point, middle = node.input(0).zero_point, 128 if node.output.type == "uint8" else 0
 

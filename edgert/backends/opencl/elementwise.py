@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from edgert.backends.numpy import evaluate
+from edgert.backends.numpy.evaluate import TABLE_SIZE
 from edgert.backends.opencl.launch import (
-    BYTES,
     MOST_AXES,
     NUMBERS,
     Fields,
@@ -25,11 +24,11 @@ from edgert.backends.opencl.launch import (
     walk_fields,
 )
 from edgert.backends.protocol import Placed
+from edgert.numerics.fixedpoint import BYTES
 from edgert.numerics.scaling import sum_scaling
 from planner.graph import Array, Node, Shape
 
 NO_ADDITION = (0,) * 13
-_LEVELS = 256
 # None of these fails on any byte, as LOG or SQRT would.
 _TABULATED = ("DEQUANTIZE", "LOGISTIC", "TANH", "HARD_SWISH", "LEAKY_RELU", "RELU", "RELU6", "RELU_N1_TO_1")
 
@@ -67,13 +66,6 @@ def _lower_add(placed: Placed, uploader: Uploader) -> list[Launch]:
     return [Launch("add", tuple(operand.buffer for operand in operands), fields, node.output.size, is_float(node))]
 
 
-def _function(node: Node, uploader: Uploader) -> Callable[[Array], Array]:
-    """The numpy kernel, for a vector of 256 inputs."""
-    source, output = (replace(t, shape=(_LEVELS,), data=None) for t in (node.input(0), node.output))
-    run = evaluate.evaluator(Node(node.op, (source,), (output,)), uploader.context)
-    return lambda values: run([values])[0]
-
-
 def _table_refusal(node: Node) -> str | None:
     if node.output.type not in (NUMBERS if node.kind == "DEQUANTIZE" else BYTES):
         return f"it does not give {node.output.type}"
@@ -82,14 +74,14 @@ def _table_refusal(node: Node) -> str | None:
 
 def _lower_table(placed: Placed, uploader: Uploader) -> list[Launch]:
     node, source = placed.node, uploader.input(placed)
-    function, output = _function(node, uploader), node.output
+    rounding, output = uploader.context.rounding, node.output
     fields: Fields = (source.offset, output_offset(placed), output.size)
     with np.errstate(all="ignore"):
         if node.input(0).type == "float32":
-            kernel, (table, limits) = "quantize", _thresholds(function, node)
+            kernel, (table, limits) = "quantize", _thresholds(evaluate.function_of(node, rounding), node)
             fields += limits
         else:
-            kernel, table = "lookup", function(np.arange(_LEVELS, dtype=np.uint8).view(node.input(0).dtype))
+            kernel, table = "lookup", evaluate.byte_table(node, rounding)
             fields += (output.dtype.itemsize,)
     return [Launch(kernel, (source.buffer, uploader.table(table)), fields, output.size)]
 
@@ -102,15 +94,15 @@ def _rank(magnitude: float) -> int:
 def _thresholds(quantize: Callable[[Array], Array], node: Node) -> tuple[Array, Fields]:
     """For each output the rank of the least float that reaches it, by bisection; and the rest of `Quantize`."""
     lowest, scale = int(np.iinfo(node.output.dtype).min), node.output.scale
-    levels = np.arange(lowest, lowest + _LEVELS)
+    levels = np.arange(lowest, lowest + TABLE_SIZE)
     bound = _rank(scale * 2**16)  # saturates, and is far from overflowing
-    low, high = np.full(_LEVELS, -bound, np.int64), np.full(_LEVELS, bound, np.int64)
+    low, high = np.full(TABLE_SIZE, -bound, np.int64), np.full(TABLE_SIZE, bound, np.int64)
     while (low < high).any():
         middle = (low + high) >> 1
         values = np.copysign(np.abs(middle).astype(np.int32).view(np.float32), middle.astype(np.float32))
         reached = quantize(values) >= levels
         low, high = np.where(reached, low, np.minimum(middle + 1, high)), np.where(reached, middle, high)
-    overflow = int(quantize(np.full(_LEVELS, np.inf, np.float32))[0])
+    overflow = int(quantize(np.full(TABLE_SIZE, np.inf, np.float32))[0])
     return high.astype(np.int32), (lowest, _rank(scale * 2**31), overflow)
 
 

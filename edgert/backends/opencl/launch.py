@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from edgert.backends.protocol import Context, Placed
-from edgert.numerics.fixedpoint import activation_range
+from edgert.numerics.fixedpoint import BYTES, activation_range, flip_of, zero_point_refusal
 from edgert.runtime.weights import Transform
 from planner.graph import Array, Node, Shape, Tensor
 from planner.ops.moves import Side, dense
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from edgert.backends.opencl.device import Device
 
 MEMORY = "opencl"
-BYTES = ("int8", "uint8")
 NUMBERS = (*BYTES, "float32")
 MOST_AXES = 6
 
@@ -84,16 +83,11 @@ def float_field(value: float) -> int:
     return int(np.array(value, np.float32).view(np.int32))
 
 
-def unsigned_offset(tensor: Tensor) -> int:
-    """How far the tensor's values lie above those of int8: the kernels' `flip`."""
-    return 128 * (tensor.type == "uint8")
-
-
 def range_fields(node: Node, *, rescales: bool = True) -> Fields:
     low, high = activation_range(node)
     if is_float(node):
         return (0, 0, float_field(low), float_field(high))
-    return (unsigned_offset(node.output), node.output.zero_point if rescales else 0, low, high)
+    return (flip_of(node.output), node.output.zero_point if rescales else 0, low, high)
 
 
 def image_fields(offset: int, shape: Shape, channels_first: bool = False) -> Fields:
@@ -132,6 +126,6 @@ def quantization_refusal(*tensors: Tensor) -> str | None:
             continue
         if tensor.quantization is None or len(tensor.quantization.scales) != 1 or not tensor.scale > 0:
             return "it takes integers only with one scale for each tensor"
-        if not -128 <= tensor.zero_point - unsigned_offset(tensor) < 128:
-            return f"it takes no zero point of {tensor.zero_point} on {tensor.type}"
+        if reason := zero_point_refusal(tensor):
+            return reason
     return None

@@ -14,10 +14,10 @@ from edgert.backends.opencl.launch import (
     output_offset,
     quantization_refusal,
     range_fields,
-    unsigned_offset,
     walk_fields,
 )
 from edgert.backends.protocol import Placed
+from edgert.numerics.fixedpoint import flip_of
 from edgert.numerics.scaling import mean_scaling, softmax_scaling
 from planner.graph import Node, Shape
 from planner.ops.moves import Side, dense
@@ -87,7 +87,7 @@ def _lower_softmax(placed: Placed, uploader: Uploader) -> list[Launch]:
     node, source = placed.node, uploader.input(placed)
     depth = node.output.shape[-1]
     exps = None if is_float(node) else uploader.table(softmax_scaling(node, uploader.context.rounding).exps)
-    flips = (unsigned_offset(node.input(0)), unsigned_offset(node.output))
+    flips = (flip_of(node.input(0)), flip_of(node.output))
     fields = (source.offset, output_offset(placed), depth, *flips, float_field(node.options.get("beta", 1.0)))
     items = node.output.size // depth * uploader.device.group
     return [Launch("softmax", (source.buffer, exps), fields, items, is_float(node))]

@@ -17,9 +17,9 @@ from edgert.backends.opencl.launch import (
     is_float,
     output_offset,
     range_fields,
-    unsigned_offset,
 )
 from edgert.backends.protocol import Placed
+from edgert.numerics.fixedpoint import flip_of
 from edgert.numerics.requantize import requantization, weight_zero_point
 from edgert.runtime.weights import Transform
 from planner.graph import Array, Node, align
@@ -131,7 +131,7 @@ def lower_layer(placed: Placed, uploader: Uploader, addition: Placed | None = No
     node = placed.node
     batch, y, x, inputs = _window(node)
     source, weights, channels = uploader.input(placed), node.input(1), _channels(node)
-    flip, planar = unsigned_offset(node.output), channels_first(node, "input_layout")
+    flip, planar = flip_of(node.output), channels_first(node, "input_layout")
     zeros = (0, 0) if is_float(node) else (node.input(0).zero_point - flip, weight_zero_point(node) - flip)
     if _is_depthwise(node):
         kernel, groups, depth = "depthwise", 1, channels // inputs

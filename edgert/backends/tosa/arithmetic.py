@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from edgert.backends.numpy import evaluate
 from edgert.backends.tosa.graph import Builder, Value
 from edgert.backends.tosa.integers import centred, requantized, scaled, signed_array
 from edgert.backends.tosa.rule import Rule, quantization_refusal
-from edgert.numerics.fixedpoint import activation_range
+from edgert.numerics.fixedpoint import activation_range, flip_of
 from edgert.numerics.scaling import mean_scaling, product_scaling, softmax_scaling, sum_scaling
 from planner.graph import Node
 from planner.ops.reduction import reduced_axes
@@ -69,14 +68,9 @@ def _table_refusal(node: Node, rounding: str) -> str | None:
 
 
 def _table(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) -> Value:
-    """The entries are what the numpy kernel gives."""
-    limits = np.iinfo(node.input(0).dtype)
-    every_byte = np.arange(limits.min, limits.max + 1).astype(limits.dtype)
-    source, output = (replace(tensor, shape=(256,), data=None) for tensor in (node.input(0), node.output))
-    results = evaluate.fold(Node(node.op, (source,), (output,)), [every_byte], rounding)
-    assert results is not None
-    entries = signed_array(results[0])
-    return inputs[0] if np.array_equal(entries, signed_array(every_byte)) else builder.table(inputs[0], entries)
+    # The graph's table starts at the type's lowest value, which for int8 is the byte 0x80.
+    entries = signed_array(np.roll(evaluate.byte_table(node, rounding), 128 - flip_of(node.input(0))))
+    return inputs[0] if np.array_equal(entries, np.arange(-128, 128)) else builder.table(inputs[0], entries)
 
 
 def _mean_refusal(node: Node, rounding: str) -> str | None:

@@ -11,9 +11,9 @@ import numpy as np
 
 from edgert.backends.protocol import Backend, Context, Segment, Timing
 from edgert.backends.tosa import tools
-from edgert.backends.tosa.integers import BYTES
 from edgert.backends.tosa.lowering import RULES, refusal
 from edgert.backends.tosa.segments import Compiled, Place, compile_operators
+from edgert.numerics.fixedpoint import BYTES
 from edgert.runtime.tensors import Frame, view
 from edgert.runtime.weights import Transform
 from planner.capabilities import Capabilities

@@ -7,8 +7,9 @@ from functools import partial
 from edgert.backends.registry import make_backends
 from edgert.backends.tosa import tools
 from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_RANK, Builder, Value
-from edgert.backends.tosa.integers import BYTES, flipped, shape_of
+from edgert.backends.tosa.integers import flipped, shape_of
 from edgert.backends.tosa.lowering import lower, refusal
+from edgert.numerics.fixedpoint import BYTES
 from edgert.planning import make_request
 from planner.device import load_device
 from planner.errors import UnsupportedError

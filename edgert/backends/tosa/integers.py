@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from edgert.backends.tosa.graph import Builder, Value
+from edgert.numerics.fixedpoint import flip_of
 from planner.graph import Array, Shape, Tensor
-
-BYTES = ("int8", "uint8")
 
 
 def shape_of(tensor: Tensor) -> Shape:
@@ -22,7 +21,7 @@ def shape_of(tensor: Tensor) -> Shape:
 
 def signed(tensor: Tensor, stored: Any) -> int:
     """One of a tensor's stored values as the graph holds it."""
-    return int(stored) - (128 if tensor.type == "uint8" else 0)
+    return int(stored) - flip_of(tensor)
 
 
 def signed_array(data: Array) -> Array:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from edgert.backends.tosa import arithmetic, layout, windows
 from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_RANK, Builder, Value
-from edgert.backends.tosa.integers import BYTES, shape_of, signed_array
+from edgert.backends.tosa.integers import shape_of, signed_array
+from edgert.numerics.fixedpoint import BYTES
 from planner.errors import blame
 from planner.graph import Node
 

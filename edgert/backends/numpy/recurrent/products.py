@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from edgert.backends.numpy._hybrid import grid_of
 from edgert.backends.protocol import Context
 from edgert.numerics.fixedpoint import multiply_quantized, quantize_multiplier
+from edgert.numerics.hybrid import is_asymmetric, quantize_inputs
 from edgert.runtime.weights import Transform, identity
 from planner.graph import Array, Node
 
@@ -70,12 +70,12 @@ def float_product(node: Node, positions: Sequence[int], context: Context) -> Map
     if first.type == "float32":
         return product
     weight_scales = scales_of(node, positions)
-    asymmetric, rounding = node.options["asymmetric_quantize_inputs"], context.rounding
+    asymmetric, rounding = is_asymmetric(node), context.rounding
 
     def hybrid(vectors: Array) -> Array:
-        grid, steps = grid_of(vectors, (-1,), asymmetric, rounding), vectors.copy()
-        grid.quantize(steps)
-        return product(steps).astype(np.float32, copy=False) * (grid.scale[..., None] * weight_scales)
+        steps = vectors.copy()
+        scales = quantize_inputs(steps, (-1,), asymmetric, rounding)
+        return product(steps).astype(np.float32, copy=False) * (scales[..., None] * weight_scales)
 
     return hybrid
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgert.numerics.fixedpoint import round_half_away
-from planner.graph import Array
+from planner.graph import Array, Node
 
 
 class Grid(NamedTuple):
@@ -29,6 +29,25 @@ class Grid(NamedTuple):
             rounded = np.trunc(values + np.copysign(np.float32(0.5), values)) + self.zero_point
         np.clip(rounded, self.lowest, 127, out=values)
         values -= self.zero_point
+
+
+def is_asymmetric(node: Node, groups: int = 1) -> bool:
+    """Whether a hybrid operator's grids have zero points. Convolutions have no option for it."""
+    if node.kind != "CONV_2D":
+        return node.kind in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV") or bool(
+            node.options.get("asymmetric_quantize_inputs")
+        )
+    # The reference has a symmetric kernel only for a convolution with one group and one weight scale.
+    quantization = node.input(1).quantization
+    assert quantization is not None
+    return groups > 1 or bool((quantization.scales != quantization.scales[0]).any())
+
+
+def quantize_inputs(values: Array, axes: tuple[int, ...], asymmetric: bool, rounding: str) -> Array:
+    """Quantizes `values` in place, on the grids that span them along `axes`, and returns the grids' scales."""
+    grid = grid_of(values, axes, asymmetric, rounding)
+    grid.quantize(values)
+    return grid.scale
 
 
 def grid_of(values: Array, axes: tuple[int, ...], asymmetric: bool, rounding: str) -> Grid:
