@@ -1,30 +1,33 @@
 import numpy as np
 import pytest
 
+from edgert.check.inputs import InputMaker
 from edgert.check.peer import PeerRefusal
 from planner.errors import ModelError
 from planner.tflite import read_model, write_model
 from tests.planner.tflite.samples import every_feature, run_on_micro
 from tests.support.environment import SHARED, model_path, peer
-from tests.support.models import constant, random_inputs, single, tensor
+from tests.support.models import constant, single, tensor
 
 MODELS = sorted(f"{p.parent.name}/{p.stem}" for p in SHARED.glob("models/*/*.tflite") if p.parent.name != "refuse")
+# LiteRT is first because tflite-runtime misreads FULLY_CONNECTED layers that have a scale for each channel.
+# Only the default kernels include MediaPipe's custom operators.
+ORACLES = [("litert", "BUILTIN_REF"), ("tflite", "BUILTIN_REF"), ("litert", "AUTO")]
 
 
 @pytest.mark.parametrize("name", MODELS or ["core/kws"])
 def test_a_rewritten_model_gives_the_peer_the_same_results(name):
     original = model_path(name).read_bytes()
     model = read_model(original)
-    graph = model.graphs[0]
-    inputs = random_inputs(np.random.default_rng(0), [graph.tensors[index] for index in graph.inputs])
+    inputs = InputMaker(model).random()
     # Wide integers are indices and counts.
     runs = [[np.ones_like(array) if array.dtype in (np.int32, np.int64) else array for array in inputs]]
-    for rounding in ("tflite", "litert"):
+    for rounding, kernels in ORACLES:
         try:
-            expected = peer(rounding).run(original, runs)
+            expected = peer(rounding).run(original, runs, kernels)
         except PeerRefusal:
             continue
-        np.testing.assert_equal(peer(rounding).run(write_model(model), runs), expected)
+        np.testing.assert_equal(peer(rounding).run(write_model(model), runs, kernels), expected)
         return
     np.testing.assert_equal(run_on_micro(write_model(model), *runs), run_on_micro(original, *runs))
 
