@@ -26,6 +26,7 @@ class Wav(NamedTuple):
     rate: int
     channels: int
     width: int  # of a sample, in bytes
+    stride: int  # from one sample to the next, in bytes; the sample lies in the low ones
     floating: bool
     start: int = 0  # of the samples in the file
     frames: int = 0
@@ -53,7 +54,7 @@ def read_header(file: BinaryIO) -> Wav:
             present = end - position
             if present < size < _UNKNOWN_SIZE:
                 raise InputError(f"the WAV file is cut short: it holds {present:,} of its {size:,} bytes of sound")
-            frames = min(size or present, present) // (wav.width * wav.channels)
+            frames = min(size or present, present) // (wav.stride * wav.channels)
             if not frames:
                 raise InputError("the WAV file holds no sound")
             return wav._replace(start=position, frames=frames)
@@ -65,21 +66,28 @@ def _format(chunk: bytes) -> Wav:
     if len(chunk) < 16:
         raise InputError("the WAV file is damaged: its format is cut short")
     code, channels, rate, _, frame_bytes, bits = struct.unpack_from("<HHIIHH", chunk)
+    # `arecord -f S24_LE` writes a plain header, and ALSA's words: the low three bytes of four, and any top byte.
+    # An extensible header states the word's size as its bits and fills the word from the top, so it needs no rule.
+    padded = code == _PCM and bits == 24 and frame_bytes == 4 * channels
     if code == _EXTENSIBLE and len(chunk) >= 26:
         (code,) = struct.unpack_from("<H", chunk, 24)
     if code not in _WIDTHS:
         raise InputError(f"the WAV file is compressed ({_COMPRESSED.get(code, f'format {code}')}). Save it as PCM")
     width = -(-bits // 8)
+    stride = width + padded
     sound = _LOWEST_RATE <= rate <= HIGHEST_RATE and 1 <= channels <= _MOST_CHANNELS
-    if not sound or width not in _WIDTHS[code] or frame_bytes != width * channels:
-        raise InputError(f"the WAV file is damaged: it states {rate:,} Hz, {channels} channels and {bits} bits")
-    return Wav(rate, channels, width, code == _FLOAT)
+    if not sound or width not in _WIDTHS[code] or frame_bytes != stride * channels:
+        raise InputError(
+            f"the WAV file is damaged: it states {rate:,} Hz, {channels} channels of {bits} bits, "
+            f"and frames of {frame_bytes} bytes"
+        )
+    return Wav(rate, channels, width, stride, code == _FLOAT)
 
 
 def read_frames(file: BinaryIO, wav: Wav, count: int) -> Array:
     """Up to `count` frames from the start, as float64[frames, channels] with a full scale of 1."""
     file.seek(wav.start)
-    content = file.read(min(count, wav.frames) * wav.channels * wav.width)
+    content = file.read(min(count, wav.frames) * wav.channels * wav.stride)
     if wav.floating:
         samples = np.frombuffer(content, f"<f{wav.width}")
         if not np.isfinite(samples).all():
@@ -87,7 +95,7 @@ def read_frames(file: BinaryIO, wav: Wav, count: int) -> Array:
     elif wav.width == 1:
         samples = np.frombuffer(content, np.uint8) / 128 - 1
     else:
-        widened = np.zeros((len(content) // wav.width, 4), np.uint8)
-        widened[:, 4 - wav.width :] = np.frombuffer(content, np.uint8).reshape(-1, wav.width)
+        widened = np.zeros((len(content) // wav.stride, 4), np.uint8)
+        widened[:, 4 - wav.width :] = np.frombuffer(content, np.uint8).reshape(-1, wav.stride)[:, : wav.width]
         samples = widened.view("<i4") / 2.0**31
     return samples.astype(np.float64).reshape(-1, wav.channels)

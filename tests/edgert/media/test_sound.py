@@ -1,4 +1,5 @@
 import io
+import struct
 import subprocess
 import wave
 
@@ -45,6 +46,27 @@ def converted(folder, flags):
 def test_every_form_gives_the_same_waveform(flags, tmp_path):
     error = np.abs(loaded(converted(tmp_path, flags)) - tone(16_000)[:4000])
     assert error[100:].max() < (5e-3 if flags == "-b 8" else 2e-4)
+
+
+def in_words(words, channels, extension=b"", bits=24):
+    """A WAV file with four bytes to a sample."""
+    header = struct.pack("<HHIIHH", 0xFFFE if extension else 1, channels, 16_000, 64_000 * channels, 4 * channels, bits)
+    chunks = {b"fmt ": header + extension, b"data": np.repeat(words, channels).astype("<u4").tobytes()}
+    body = b"WAVE" + b"".join(name + struct.pack("<I", len(chunk)) + chunk for name, chunk in chunks.items())
+    return b"RIFF" + struct.pack("<I", len(body)) + body
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_24_bits_in_32(channels):
+    samples = np.rint(tone(16_000) * 2**23).astype(np.int64)
+    expected, low = samples[:4000] / 2**23, samples & 0xFFFFFF
+    # arecord's top byte is the sign, zero or rubbish, as the driver left it.
+    for words in (samples, low, low | 0x5A00_0000):
+        assert np.array_equal(loaded(in_words(words, channels)), expected)
+    extension = struct.pack("<HHIH14x", 22, 24, 0, 1)
+    assert np.array_equal(loaded(in_words(samples << 8, channels, extension, bits=32)), expected)
+    with pytest.raises(InputError, match="of 24 bits, and frames of"):
+        loaded(in_words(samples, channels, extension))
 
 
 def test_compressed_sound_is_refused_by_name(tmp_path):
