@@ -13,7 +13,7 @@ from edgert.cli.options import add_plan_options, at_least, plan_keywords, real_n
 from edgert.cli.output import BAD_INPUT, YES, note, print_json, say
 from edgert.cli.progress import progress
 from edgert.cli.run_text import print_result
-from edgert.media.archives import is_plain_name, write_npy, write_npz
+from edgert.media.archives import is_plain_name, require_npz_name, write_npy, write_npz
 from edgert.media.inputs import group_files, load_inputs
 from edgert.media.model_input import ModelInput, Prepared, Settings
 from edgert.media.results import Reading, describe_outputs, find_boxes, make_reading
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="*", metavar="INPUT", help="pictures, WAV, .npy or .npz files, or a folder")
     add_preprocessing(parser)
     group = parser.add_argument_group("results")
-    group.add_argument("--labels", metavar="FILE", help="one label a line (default: those in the model)")
+    group.add_argument("--labels", metavar="FILE", help="text, CSV, TSV, JSON, YAML or .pbtxt (default: the model's)")
     group.add_argument("--top", type=at_least(1), default=5, metavar="N", help="how many labels to show (default: 5)")
     group.add_argument(
         "--threshold", type=real_number, default=0.5, metavar="SCORE", help="the least score of a box (default: 0.5)"
@@ -50,6 +50,8 @@ class _Job(NamedTuple):
 def main(args: argparse.Namespace) -> int:
     written = [path for path in (args.output, args.dump) if path is not None]
     require_other_file(written, [args.model, *args.inputs, *filter(None, (args.labels, args.plan))])
+    for path in filter(None, (args.dump, None if _wants_npy(args) else args.output)):
+        require_npz_name(path)
     with edgert.Runner(args.model, plan=args.plan, max_iterations=args.max_iterations, **plan_keywords(args)) as runner:
         job = _prepare(runner, args)
         runs = group_files(args.inputs, job.targets)

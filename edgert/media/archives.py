@@ -4,18 +4,33 @@ from __future__ import annotations
 
 import io
 import math
+import os
+import warnings
 import zipfile
 from collections.abc import Mapping
 from typing import IO, Any
 
 import numpy as np
 
+from edgert.media import pictures
 from planner import limits
 from planner.errors import InputError
 from planner.files import write_atomically
 from planner.graph import Array, describe
+from planner.text import printable
 
 _npy: Any = np.lib.format  # numpy's stubs leave it untyped
+_OTHER_FORMATS = {
+    "a picture": (*pictures.SUFFIXES, ".pbm", ".pnm", ".jfif", ".avif", ".heic", ".exr", ".svg", ".pdf"),
+    "sound or video": (".wav", ".mp3", ".flac", ".ogg", ".opus", ".m4a", ".mp4", ".avi", ".mkv", ".mov", ".webm"),
+    "text": (".txt", ".log", ".md", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".xml", ".html", ".c", ".h"),
+    "bare samples": (".raw", ".pcm", ".rgb", ".yuv"),
+    "another format": (
+        *(".h5", ".hdf5", ".mat", ".pkl", ".pickle", ".pt", ".pth", ".safetensors", ".parquet", ".xls", ".xlsx"),
+        *(".tflite", ".onnx", ".pb", ".tar", ".tgz", ".gz", ".bz2", ".xz"),
+    ),
+    "one array": (".npy",),
+}
 
 
 def read_npy(file: IO[bytes]) -> Array:
@@ -56,6 +71,19 @@ def is_plain_name(name: str) -> bool:
     """Whether a name can stand in an archive, and stays inside the folder that it is unpacked into."""
     parts = name.split("/")
     return name.isprintable() and len(name) <= 1_000 and "\\" not in name and "" not in parts and ".." not in parts
+
+
+def require_npz_name(path: str) -> None:
+    """Refuses a name that promises another format, and warns of one that may, such as out.bin."""
+    suffix = os.path.splitext(path)[1].lower()
+    for promise, suffixes in _OTHER_FORMATS.items():
+        if suffix in suffixes:
+            raise InputError(
+                f"the name {printable(path)} promises {promise}, but arrays are saved in numpy's format, "
+                "which numpy.load reads. End the name in .npz"
+            )
+    if suffix not in ("", ".npz", ".zip"):
+        warnings.warn(f"{path} is saved as an .npz archive, whatever its name", stacklevel=1)
 
 
 def write_npz(path: str, arrays: Mapping[str, Array]) -> None:

@@ -77,6 +77,31 @@ def test_outputs_and_layers_are_saved_under_a_streamed_plan(tmp_path):
             assert np.array_equal(found, expected)
 
 
+@pytest.mark.parametrize(
+    ("flag", "name", "promise"),
+    [
+        ("-o", "mask.png", "a picture"),
+        ("-o", "MASK.JPG", "a picture"),
+        ("-o", "clean.wav", "sound"),
+        ("-o", "scores.json", "text"),
+        ("-o", "scores.npz.gz", "another format"),
+        ("--dump", "layers.csv", "text"),
+        ("--dump", "layers.npy", "one array"),
+    ],
+)
+def test_no_archive_is_written_under_another_formats_name(flag, name, promise, tmp_path):
+    earlier = saved(tmp_path / name, b"earlier")
+    assert f"{name} promises {promise}" in refusal("run", SHAPES, CIRCLE, flag, earlier)
+    assert earlier.read_bytes() == b"earlier"
+
+
+@pytest.mark.parametrize(("name", "warned"), [("out", False), ("out.NPZ", False), ("out.zip", False), ("o.bin", True)])
+def test_other_names_get_an_archive(name, warned, tmp_path):
+    status, _, err = edgert_command("run", SHAPES, CIRCLE, "-o", tmp_path / name)
+    assert (status, ".npz archive" in err) == (0, warned)
+    assert np.load(tmp_path / name)["scores"].argmax() == 0
+
+
 def test_several_inputs_by_order_or_by_name(tmp_path):
     operands = [tensor([2], name="a"), tensor([2], name="b")]
     model = saved(tmp_path / "sub.tflite", single("SUB", operands, tensor([2], name="../file")))
