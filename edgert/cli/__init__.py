@@ -6,8 +6,6 @@ Each subcommand is a module of this package with `configure(parser)` and `main(a
 from __future__ import annotations
 
 import argparse
-import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,6 +14,7 @@ from typing import Any, NoReturn
 
 import edgert
 from edgert.cli.output import BAD_INPUT, NO, note, print_json
+from edgert.cli.streams import flush_answer, prepare_streams, write_answer, write_aside
 from planner.errors import BudgetError, Error, InputError
 from planner.files import failure_reason
 
@@ -39,26 +38,27 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`")
 
+    def _print_message(self, message: str, file: object = None) -> None:
+        """Prints --help and --version. argparse's own hides a failure to write them."""
+        write_answer(message)
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 on success, 1 when the answer is no, and 2 for bad input."""
     words = list(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A label or a tensor's name may hold letters that the terminal's encoding lacks.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    prepare_streams()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            status = _dispatch(words)
-        sys.stdout.flush()
-        return status
-    except KeyboardInterrupt:
-        return _fail(words, "KeyboardInterrupt", "interrupted", _INTERRUPTED)
+            try:
+                return _dispatch(words)
+            finally:
+                flush_answer()
+    except KeyboardInterrupt:  # while a slow reader held up the output
+        return _INTERRUPTED
     except BrokenPipeError:
-        _discard_output()
         return _PIPE_CLOSED
     except OSError as error:
-        _discard_output()
         note(f"error: {failure_reason(error)}" + (f": {error.filename}" if error.filename else ""))
         return BAD_INPUT
 
@@ -67,13 +67,15 @@ def _dispatch(words: list[str]) -> int:
     try:
         parser, command_parser = _parsers(words[0] if words else "")
         if not words:
-            parser.print_help(sys.stderr)
+            write_aside(parser.format_help())
             return BAD_INPUT
         # Only a parser without subparsers lets flags stand between the files.
         args = command_parser.parse_intermixed_args(words[1:]) if command_parser else parser.parse_args(words)
         return import_module(f"edgert.cli.{args.command}").main(args)
     except SystemExit as request:  # --help and --version
         return int(request.code or 0)
+    except KeyboardInterrupt:
+        return _fail(words, "KeyboardInterrupt", "interrupted", _INTERRUPTED)
     except BudgetError as error:
         return _fail(words, "BudgetError", str(error), NO, fits=False, needed_bytes=error.needed_bytes)
     except Error as error:
@@ -108,11 +110,3 @@ def _fail(words: Sequence[str], kind: str, message: str, status: int, **details:
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
     note(f"warning: {' '.join(str(message).split())}")
-
-
-def _discard_output() -> None:
-    """Python flushes stdout once more as it exits, which would fail again, with a traceback."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

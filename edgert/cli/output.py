@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import math
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from edgert.cli.streams import write_answer, write_aside
 from planner.text import printable
 
 YES = 0
@@ -19,12 +19,12 @@ BAD_INPUT = 2
 
 def say(line: str = "") -> None:
     """Prints one line, which may hold text from a model or a user."""
-    print(printable(line))
+    write_answer(printable(line) + "\n")
 
 
 def note(message: str) -> None:
     """Tells the user something that is not part of the answer. It may have several lines."""
-    print("edgert: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    write_aside("edgert: " + "\n".join(map(printable, message.split("\n"))) + "\n")
 
 
 def print_table(
@@ -36,7 +36,7 @@ def print_table(
     sides = align.ljust(len(widths), "<")
     for line in lines:
         cells = (f"{cell:{side}{width}}" for cell, side, width in zip(line, sides, widths, strict=False))
-        print((" " * indent + "  ".join(cells)).rstrip())
+        write_answer((" " * indent + "  ".join(cells)).rstrip() + "\n")
 
 
 def _cell(value: object) -> str:
@@ -47,7 +47,7 @@ def _cell(value: object) -> str:
 
 def print_json(document: Mapping[str, Any]) -> None:
     """Strict JSON in ASCII: arrays become lists, and NaN and the infinities null."""
-    print(json.dumps(_plain(document), indent=2, default=str))
+    write_answer(json.dumps(_plain(document), indent=2, default=str) + "\n")
 
 
 def _plain(value: Any) -> Any:

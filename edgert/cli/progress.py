@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from edgert.cli.streams import flush_answer, write_aside
+
 _WIDEST = 40
 
 
@@ -19,9 +21,9 @@ def progress(done: int, total: int) -> Iterator[None]:
     count = f"{done:,}/{total:,}"
     width = max(1, min(_WIDEST, shutil.get_terminal_size().columns - len(count) - 4))
     bar = f"[{'#' * (width * done // total):-<{width}}] {count}"
-    sys.stdout.flush()
-    print(bar, end="\r", file=sys.stderr, flush=True)
+    flush_answer()
+    write_aside(bar + "\r")
     try:
         yield
     finally:
-        print(" " * len(bar), end="\r", file=sys.stderr, flush=True)
+        write_aside(" " * len(bar) + "\r")
