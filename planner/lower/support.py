@@ -82,12 +82,12 @@ def require_bounded(model: Model, entry: int) -> None:
         raise ModelError(f"with its calls expanded, the model passes the limit of {limits.OPERATORS:,} operators")
 
 
-def refuse(problems: Mapping[str, list[str]], notes: Iterable[str] = ()) -> None:
+def refuse(problems: Mapping[str, list[str]], notes: Iterable[str] = (), runtime: str = "edgert") -> None:
     """Raises if there are problems, each with the ids of the operators that have it."""
     lines = [f"operator{'s' * (len(ids) > 1)} {_some(ids)}: {problem}" for problem, ids in problems.items()]
     lines.extend(notes)
     if lines:
-        raise UnsupportedError("\n  ".join(["edgert cannot run this model:", *map(printable, lines)]))
+        raise UnsupportedError("\n  ".join([f"{runtime} cannot run this model:", *map(printable, lines)]))
 
 
 def _some(items: list[str]) -> str:

@@ -79,6 +79,7 @@ class ModelPlan:
     state: State
     bound_bytes: int
     records_bytes: int = 0  # the allowance for another runtime's own records
+    cmsis_nn_bytes: int = 0  # what TFLite Micro needs beyond the rest when it is built with CMSIS-NN
 
     @property
     def main(self) -> GraphPlan:
@@ -92,7 +93,7 @@ class ModelPlan:
     def arena_bytes(self) -> int:
         """The host's arena, and those in the backends' own memories."""
         elsewhere = sum(size for memory, size in self.main.layout.sizes.items() if memory != HOST)
-        return self.state.size + self.working_bytes + elsewhere + self.records_bytes
+        return self.state.size + self.working_bytes + elsewhere + self.records_bytes + self.cmsis_nn_bytes
 
     @property
     def io_bytes(self) -> int:
