@@ -1,4 +1,4 @@
-"""The fuzzer: `python -m tests.fuzz --cases 100000`. Every case must run or raise edgert.Error."""
+"""The fuzzer: `python -m tests.fuzz --cases 100000`. Every case must run or be refused by a check."""
 
 import argparse
 import faulthandler
