@@ -133,6 +133,21 @@ def test_softmax_at_extremes(scale, depth):
     check(single("SOFTMAX", [tensor((3, depth), "int8", scale)], tensor((), "int8", 1 / 256, -128), beta=1.0))
 
 
+@pytest.mark.parametrize("depth", [3, 700])
+def test_float_softmax_of_masked_logits(depth):
+    logits = np.random.default_rng(depth).standard_normal((4, depth)).astype(np.float32)
+    logits[0, :-1] = logits[1, 0] = logits[2, 1::2] = -np.inf
+    (output,) = check(single("SOFTMAX", [tensor(logits.shape)], tensor(()), beta=1.0), [logits]).run(logits)
+    assert output[0, -1] == 1
+    assert not output[np.isinf(logits)].any()
+
+
+def test_float_maximum_pool_of_infinities():
+    image = np.array([-np.inf, -np.inf, -np.inf, 2, np.inf, 3], np.float32).reshape(1, 1, 6, 1)
+    window = {"filter_width": 2, "filter_height": 1, "stride_w": 2, "stride_h": 1, "padding": "VALID"}
+    check(single("MAX_POOL_2D", [tensor(image.shape)], tensor(()), **window), [image])
+
+
 @pytest.mark.parametrize("type", TYPES[:2])
 @pytest.mark.parametrize("kind", ["LOGISTIC", "TANH", "HARD_SWISH", "LEAKY_RELU", "RELU", "RELU6", "RELU_N1_TO_1"])
 def test_tables(kind, type):

@@ -49,6 +49,9 @@ typedef struct {
     Range range;
 } Addition;
 
+/* OpenCL leaves max(), min() and clamp() undefined for infinities and NaN, so they serve only integers here. */
+static Value larger(Value a, Value b) { return b > a ? b : a; }
+
 static int2 locate(const Walk *walk, uint index) {
     int2 at = (int2)(walk->first_offset, walk->second_offset);
 #pragma unroll
@@ -80,7 +83,7 @@ static int tap_position(Axis axis, int position, int tap) {
 
 static Value value_of(Stored stored, int flip) { return stored; }
 
-/* Unlike clamp(), this keeps a NaN. */
+/* It keeps a NaN. */
 static Stored finish(Value value, Range range) {
     return value < range.low ? range.low : value > range.high ? range.high : value;
 }

@@ -20,7 +20,7 @@ KERNEL pool(global Stored *arena, global const Stored *input, Pool p) {
         for (int x = left; x < right; x++) {
             Stored stored = input[pixel_offset(p.input, (int3)(x, y, pixel.z)) + item % p.channels];
             Value value = value_of(stored, p.range.flip);
-            result = !p.takes_maximum ? result + value : value > result ? value : result;
+            result = p.takes_maximum ? larger(result, value) : result + value;
         }
     }
     if (!p.takes_maximum) {
@@ -103,10 +103,10 @@ KERNEL softmax(global Stored *arena, global const Stored *input, global const in
     arena += p.output + get_group_id(0) * p.depth;
 
     Value largest = value_of(input[0], p.input_flip);
-    for (int i = lane; i < p.depth; i += GROUP) largest = max(largest, value_of(input[i], p.input_flip));
+    for (int i = lane; i < p.depth; i += GROUP) largest = larger(largest, value_of(input[i], p.input_flip));
     maxima[lane] = largest;
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    for (int i = 0; i < lanes; i++) largest = max(largest, maxima[i]);
+    for (int i = 0; i < lanes; i++) largest = larger(largest, maxima[i]);
 
     Total share = 0, total = 0;
     for (int i = lane; i < p.depth; i += GROUP)
