@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from planner import limits
 from planner.capabilities import INTERNAL
 from planner.errors import ModelError, UnsupportedError
-from planner.graph import Model, Operator, has_storage
+from planner.graph import Graph, Model, Operator, has_storage
 from planner.ops import find_facts
 from planner.text import printable
 
@@ -26,6 +26,11 @@ _ACCELERATORS = {
     "ethos-u": "the model was compiled for an Ethos-U NPU; the uncompiled model, from before Vela, is needed",
     "DISPATCH_OP": "the model was compiled for an NPU; the uncompiled model is needed",
 }
+# For each type of number that edgert lacks, the nearest one that it has.
+_NEAREST_TYPES = {
+    **dict.fromkeys(("int2", "uint4"), "int4 or int8"),
+    **dict.fromkeys(("bfloat16", "float8_e4m3fn", "float8_e5m2"), "float16 or float32"),
+}
 _SHOWN_IDS = 5
 
 
@@ -39,28 +44,31 @@ def callees(model: Model, op: Operator) -> tuple[int, ...]:
 def require_known(model: Model, entry: int) -> None:
     """Looks only at the subgraphs that `entry` can reach."""
     problems: dict[str, list[str]] = {}
-    untyped: list[str] = []
+    untyped: dict[str, list[str]] = {}
     reached, seen = [entry], {entry}
     for index in reached:
         graph = model.graphs[index]
         used = {*graph.inputs, *graph.outputs}
         for op in graph.operators:
             used.update(op.inputs, op.outputs)
-            if problem := _problem(op):
+            if problem := _problem(op) or _option_problem(op, graph):
                 problems.setdefault(problem, []).append(op.id)
                 continue
             reached.extend(callee for callee in set(callees(model, op)) - seen)
             seen.update(callees(model, op))
-        tensors = (graph.tensors[tensor] for tensor in sorted(used) if tensor >= 0)
-        untyped.extend(
-            f"{tensor.name!r} is a {tensor.type} tensor" for tensor in tensors if not has_storage(tensor.type)
-        )
-    notes = (
-        [f"{_some(untyped)}; only numbers and bools are supported, so do that step outside the model"]
-        if untyped
-        else []
-    )
-    refuse(problems, notes)
+        for tensor in (graph.tensors[at] for at in sorted(used) if at >= 0):
+            if not has_storage(tensor.type):
+                article = "an" if tensor.type.startswith("int") else "a"
+                untyped.setdefault(_type_remedy(tensor.type), []).append(
+                    f"{tensor.name!r} is {article} {tensor.type} tensor"
+                )
+    refuse(problems, (f"{_some(tensors)}; {remedy}" for remedy, tensors in untyped.items()))
+
+
+def _type_remedy(type_name: str) -> str:
+    if type_name in _NEAREST_TYPES:
+        return f"edgert has no {type_name}, so convert the model again with {_NEAREST_TYPES[type_name]} in its place"
+    return "only numbers and bools are supported, so do that step outside the model"
 
 
 def require_bounded(model: Model, entry: int) -> None:
@@ -110,3 +118,22 @@ def _problem(op: Operator) -> str | None:
     if op.kind not in (*LOWERED, *INTERNAL) and find_facts(op.kind):
         return None
     return foreign_problem(op) or f"{op.kind} is a custom operator; give its implementation to edgert.register_operator"
+
+
+def _option_problem(op: Operator, graph: Graph) -> str | None:
+    """For an option that changes the result and that no backend applies. LiteRT refuses those that it lacks too."""
+    if op.custom_options is not None:
+        return None
+    if op.options.get("quant_spec"):
+        return (
+            f"{op.kind} names a quantization scheme of its own (quant_spec), and only the standard ones are "
+            "implemented; quantize the model again with int8 or int4 weights"
+        )
+    activation = op.options.get("fused_activation_function", "NONE")
+    if activation != "NONE" and (
+        op.kind == "L2_NORMALIZATION"
+        or (op.kind == "FULLY_CONNECTED" and activation in ("TANH", "SIGN_BIT"))
+        or (op.kind == "MUL" and any(graph.tensors[at].type == "complex64" for at in op.outputs))
+    ):
+        return f"{op.kind} cannot have the fused activation {activation} here; make that an operator of its own"
+    return None

@@ -37,8 +37,6 @@ def _convolution(node: Node, context: Context) -> RowFunction:
 def _fully_connected_refusal(node: Node) -> str | None:
     if node.options.get("weights_format", "DEFAULT") != "DEFAULT":
         return "its weights are shuffled; convert the model again with a current converter"
-    if node.options.get("fused_activation_function") in ("TANH", "SIGN_BIT"):
-        return "its fused activation is not a clamp"
     return None
 
 
