@@ -9,6 +9,10 @@ class ModelError(Error):
     """A model or a saved plan is damaged, inconsistent or past a limit."""
 
 
+class NumberFormatError(ModelError):
+    """The fault lies in an operator's types or quantization, so no other input shape can mend it."""
+
+
 class UnsupportedError(Error):
     """A valid model needs something that no chosen backend has."""
 

@@ -58,6 +58,8 @@ class Sum(NamedTuple):
 
 def exact_log2(scale: float) -> int | None:
     """The power of two that a scale is, within the reference's tolerance."""
+    if not scale:
+        return None
     power = math.log2(scale)
     return round(power) if abs(power - round(power)) < 1e-3 else None
 
@@ -87,7 +89,7 @@ def sum_scaling(node: Node, rounding: str) -> Sum:
 def common_scale(node: Node) -> tuple[Multiplier, Multiplier, float]:
     """The multipliers that bring two operands to one scale with a bit to spare, and that scale."""
     first, second = node.input(0).scale, node.input(1).scale
-    common = 2 * max(first, second)
+    common = 2 * max(first, second) or 1.0  # any will do where both operands are zero
     return Multiplier.of(first / common), Multiplier.of(second / common), common
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from planner.capabilities import Capabilities, Evaluate
-from planner.errors import Error, InputError, ModelError
+from planner.errors import Error, InputError, ModelError, NumberFormatError
 from planner.graph import Graph, Model, Shape, Tensor, describe
 from planner.lower.assign import Assigned, ask, assign
 from planner.lower.calls import Specializer
@@ -51,6 +51,8 @@ def lower(
     specializer = Specializer(model, state, Folder(evaluate, model.weights_bytes), options.layers)
     try:
         shaped = specializer.graph(entry.graph, arguments, entry.outputs)
+    except NumberFormatError:
+        raise
     except ModelError as error:
         raise _with_shapes(error, declared, shapes) from error.__cause__
 

@@ -16,6 +16,11 @@ from planner.ops import facts_of
 # Folding may grow constants this much. Larger results are computed in the arena on each run.
 _FOLD_GROWTH = 8
 _FOLD_ALLOWANCE = 64 << 20
+# These scale their result by a multiplier, which in the reference becomes zero where the output's scale is.
+_RESCALING = (
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "MUL", "PRELU"),
+    *("RELU", "LEAKY_RELU", "HARD_SWISH", "QUANTIZE", "ABS", "SUM", "MEAN", "REDUCE_PROD"),
+)
 
 
 class Folder:
@@ -37,6 +42,29 @@ class Folder:
             return None
         self._allowance -= size
         return self._evaluate(node, [_value_or_blank(tensor) if tensor else None for tensor in node.inputs])
+
+    def zeros(self, node: Node) -> Array | None:
+        """The zero points that an operator gives, whatever its inputs, because its output's scale is zero."""
+        output = node.output
+        quantization = output.quantization
+        if quantization is None or quantization.scales.any() or len(quantization.scales) > 1:
+            return None
+        if node.kind not in _RESCALING or output.dtype.kind not in "iu":
+            return None
+        inputs = [tensor for tensor in node.inputs if tensor and tensor.dtype.kind in "iu" and tensor.quantization]
+        # Where no operand has a scale, these work on plain integers.
+        is_plain = (
+            node.kind in ("ABS", "SUM") or output.dtype.itemsize > 2 or (node.kind, output.type) == ("MUL", "int16")
+        )
+        if not inputs or (is_plain and not any(tensor.scale for tensor in inputs)):
+            return None
+        scaled = replace(output, quantization=quantization._replace(scales=np.ones(1, np.float32)))
+        shape = output_shapes(node._replace(outputs=(scaled, *node.outputs[1:])))[0]
+        size = sized(output, shape, node.op).nbytes
+        if shape is None or size > self._allowance:
+            return None
+        self._allowance -= size
+        return np.full(shape, output.zero_point, output.dtype)
 
 
 def _value_or_blank(tensor: Tensor) -> Array:
@@ -116,9 +144,10 @@ class GraphBuilder:
         op = node.op
         with blame(op):
             node.require(op.outputs, "has no outputs")
-            shapes = output_shapes(node)
+            zeros = folder.zeros(node)
+            shapes = output_shapes(node) if zeros is None else [zeros.shape]
             outputs = tuple(sized(tensor, shape, op) for tensor, shape in zip(node.outputs, shapes, strict=True))
-            values = folder.fold(node._replace(outputs=outputs))
+            values = folder.fold(node._replace(outputs=outputs)) if zeros is None else [zeros]
         if values is None:
             self.emit(op, outputs)
             return

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from planner.graph import Node, Shape, Tensor
 from planner.ops.facts import Facts, RowRule, define, first_input_rows
+from planner.ops.parameters import require_divisor, require_format
 from planner.ops.window import window_of, window_rows, window_shape
 
 
@@ -53,22 +54,27 @@ def check_operands(node: Node, channels: int, output_types: tuple[str, ...] = ()
     types = _TYPES.get(source.type)
     if types is None:
         return
-    node.require(weights.type in types.weights, f"cannot apply {weights.type} weights to {source.type} input")
-    node.require(output.type in (source.type, *output_types), f"cannot turn {source.type} into {output.type}")
+    require_format(node, weights.type in types.weights, f"cannot apply {weights.type} weights to {source.type} input")
+    require_format(node, output.type in (source.type, *output_types), f"cannot turn {source.type} into {output.type}")
     if bias is not None:
-        node.require(bias.type in types.bias, f"needs a bias of {' or '.join(types.bias)}, not {bias.type}")
+        require_format(node, bias.type in types.bias, f"needs a bias of {' or '.join(types.bias)}, not {bias.type}")
     if weights.type == "float32" or output.type == "int32":
         return
     scales = len(weights.quantization.scales) if weights.quantization else 0
-    node.require(scales and scales in (1, channels), f"has {scales} weight scales for {channels} output channels")
+    require_format(
+        node, scales and scales in (1, channels), f"has {scales} weight scales for {channels} output channels"
+    )
     if source.type == "float32":
         return
-    node.require(source.type != "uint8" or scales == 1, "has uint8 weights with more than one scale")
-    node.require(source.quantization, "has an input without a scale")
-    node.require(output.scale > 0, "has an output without a scale")
+    require_format(node, source.type != "uint8" or scales == 1, "has uint8 weights with more than one scale")
+    require_format(node, source.quantization, "has an input without a scale")
+    require_format(node, output.quantization, "has an output without a scale")
+    require_divisor(node, output, "its output")
     for tensor in (source, weights, output):
         allowed = _TYPES.get(tensor.type, _TYPES["int8"]).zero_points
-        node.require(tensor.zero_point in allowed, f"has the zero point {tensor.zero_point} on a {tensor.type} tensor")
+        require_format(
+            node, tensor.zero_point in allowed, f"has the zero point {tensor.zero_point} on a {tensor.type} tensor"
+        )
 
 
 def check_counts(node: Node, least: int, most: int) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from planner.graph import Node, Shape, Tensor
 from planner.ops.facts import Facts, RowRule, define, local_rows
-from planner.ops.parameters import require_counts, require_same_type, require_type
+from planner.ops.parameters import require_counts, require_divisor, require_format, require_same_type, require_type
 
 _NARROW = ("int8", "uint8", "int16")
 
@@ -23,18 +23,18 @@ def require_operands(node: Node, count: int) -> list[Tensor]:
 
 
 def require_scales(node: Node, *tensors: Tensor, per_axis: bool = False) -> None:
-    """Each tensor has one positive scale, or with `per_axis` one for each slice."""
+    """Each tensor has one scale, or with `per_axis` one for each slice. Only an input's may be zero."""
     for tensor in tensors:
         what = f"its {tensor.type} {'output' if tensor is node.output else 'input'}"
         quantization = tensor.quantization
-        node.require(quantization, f"needs a scale and a zero point for {what}")
+        require_format(node, quantization, f"needs a scale and a zero point for {what}")
         assert quantization
+        if tensor is node.output:
+            require_divisor(node, tensor, what)
         count = len(quantization.scales)
-        if count == 1:
-            node.require(per_axis or tensor.scale > 0, f"has a scale of zero for {what}")
-        else:
+        if count > 1:
             shape, axis = node.input(0).shape, quantization.axis
-            node.require(per_axis, f"needs one scale for {what}, not {count}")
+            require_format(node, per_axis, f"needs one scale for {what}, not {count}")
             node.require(
                 0 <= axis < len(shape) and shape[axis] == count, f"has {count} scales on axis {axis} of {shape}"
             )
@@ -68,6 +68,8 @@ def _uniform(count: int, scaled: Callable[[Tensor], bool]) -> Callable[[Node], l
         require_same_type(node, *tensors)
         if any(map(scaled, tensors)):
             require_scales(node, *tensors)
+            if node.kind in ("DIV", "RSQRT"):
+                require_divisor(node, inputs[-1], f"its input {count - 1}")
         return [_broadcast(node, inputs)]
 
     return shapes
@@ -114,11 +116,17 @@ def _add_n(node: Node) -> list[Shape]:
     return [inputs[0].shape]
 
 
+def compares_real_values(node: Node) -> bool:
+    """If not, a comparison takes its operands' stored values."""
+    operands = (node.input(0), node.input(1))
+    return all(tensor.quantization for tensor in operands) and any(map(is_quantized, operands))
+
+
 def _comparison(node: Node) -> list[Shape]:
     inputs = require_operands(node, 2)
     require_same_type(node, *inputs)
     require_type(node, node.output, "output", ("bool",))
-    if all(map(is_quantized, inputs)):
+    if compares_real_values(node):
         require_scales(node, *inputs)
     return [_broadcast(node, inputs)]
 
@@ -154,12 +162,11 @@ def _cast(node: Node) -> list[Shape]:
 
 def _quantize(node: Node) -> list[Shape]:
     (source,), target = require_operands(node, 1), node.output
-    node.require(target.dtype.kind in "iu", f"gives integers, not {target.type}")
+    require_format(node, target.dtype.kind in "iu", f"gives integers, not {target.type}")
     if source.dtype.kind in "iu":
         require_scales(node, source, target)
     else:
         require_scales(node, target, per_axis=True)
-        node.require(target.quantization and target.quantization.scales.all(), "has a scale of zero for its output")
     return [source.shape]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from planner import limits
+from planner.errors import NumberFormatError
 from planner.graph import Node, Shape, Tensor, describe
 
 INDEX_TYPES = ("int32", "int64")
@@ -18,9 +19,26 @@ def require_counts(node: Node, *inputs: int, outputs: int = 1) -> None:
         )
 
 
+def require_format(node: Node, condition: object, problem: str) -> None:
+    """`Node.require`, for a condition on types, scales or zero points."""
+    if not condition:
+        raise NumberFormatError(f"{node.op} {problem}")
+
+
+def require_divisor(node: Node, tensor: Tensor, what: str) -> None:
+    """A scale of zero makes every value zero. It is harmless until an operator has to divide by it."""
+    if tensor.quantization and not tensor.quantization.scales.all():
+        raise NumberFormatError(
+            f"{node.op} has a scale of zero for {what}, and would divide by it. Converters write that for a tensor "
+            "that stayed zero during calibration: quantize the model again, with data that makes it vary"
+        )
+
+
 def require_same_type(node: Node, first: Tensor, *others: Tensor) -> None:
     for other in others:
-        node.require(other.type == first.type, f"mixes {first.type} with {other.type} where the types must match")
+        require_format(
+            node, other.type == first.type, f"mixes {first.type} with {other.type} where the types must match"
+        )
 
 
 def checked_input(node: Node, *counts: int) -> Shape:
@@ -31,7 +49,7 @@ def checked_input(node: Node, *counts: int) -> Shape:
 
 
 def require_type(node: Node, tensor: Tensor, what: str, types: tuple[str, ...] = INDEX_TYPES) -> None:
-    node.require(tensor.type in types, f"needs its {what} as {' or '.join(types)}, not {tensor.type}")
+    require_format(node, tensor.type in types, f"needs its {what} as {' or '.join(types)}, not {tensor.type}")
 
 
 def require_scalar(node: Node, position: int, what: str) -> None:

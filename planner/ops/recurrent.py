@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from planner.graph import Node, Shape, Tensor, describe
 from planner.ops.facts import Facts, define
-from planner.ops.parameters import require_counts
+from planner.ops.parameters import require_counts, require_divisor, require_format
 
 LSTMS = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM")
 RNNS = ("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN")
@@ -111,11 +111,17 @@ def _check_state(node: Node, position: int, types: Sequence[str], size: int) -> 
     )
 
 
-def _check_scaled(node: Node, tensors: Iterable[Tensor]) -> None:
+def _check_scaled(node: Node, tensors: Iterable[Tensor], *, written: bool) -> None:
+    """The scale of what the operator only reads may be zero."""
     for tensor in tensors:
-        scaled = tensor.quantization is not None and len(tensor.quantization.scales) == 1 and tensor.scale > 0
-        node.require(scaled or tensor.type == "float32", f"needs one positive scale for its tensor {tensor.name!r}")
-        node.require(abs(tensor.zero_point) <= 2**15, f"has the zero point {tensor.zero_point} out of range")
+        if tensor.type != "float32":
+            what = f"its tensor {tensor.name!r}"
+            require_format(
+                node, tensor.quantization and len(tensor.quantization.scales) == 1, f"needs one scale for {what}"
+            )
+            if written:
+                require_divisor(node, tensor, what)
+        require_format(node, abs(tensor.zero_point) <= 2**15, f"has the zero point {tensor.zero_point} out of range")
 
 
 def _matrix(node: Node, position: int) -> Shape:
@@ -157,8 +163,10 @@ def _layer_width(node: Node, layer: Layer) -> int:
     _check_state(node, layer.state, [source_type], batch * width)
     if layer.cell is not None:
         _check_state(node, layer.cell, cell_types, batch * cells)
-    scaled = (*_matrices(layer), *layer.peepholes, *layer.norms, layer.source, layer.state, layer.cell)
-    _check_scaled(node, (node.input(position) for position in scaled if position is not None))
+    _check_scaled(
+        node, map(node.input, (*_matrices(layer), *layer.peepholes, *layer.norms, layer.source)), written=False
+    )
+    _check_scaled(node, (node.input(at) for at in (layer.state, layer.cell) if at is not None), written=True)
     return width
 
 
@@ -177,12 +185,12 @@ def cell_exponent(node: Node, layer: Layer) -> int:
 
 def _check_integer_lstm(node: Node, layer: Layer) -> None:
     cell_exponent(node, layer)
-    _check_scaled(node, node.outputs)
+    _check_scaled(node, node.outputs, written=True)
     if node.input(0).type == "int8":
         node.require(len(node.intermediates) >= 5, "needs five intermediate tensors for the scales of its gates")
         needed = node.intermediates[4 - len(layer.norms) : 5]
         node.require(all(tensor.type != "float32" for tensor in needed), "needs quantized intermediate tensors")
-        _check_scaled(node, needed)
+        _check_scaled(node, needed, written=True)
 
 
 def _check_operands(node: Node, inputs: Sequence[int], outputs: int, rank: int) -> Tensor:
@@ -233,7 +241,8 @@ def _svdf_shapes(node: Node) -> list[Shape]:
     _check(node, [2], ("int16", "int8") if integer else [node.input(1).type], (filters, memory))
     _check(node, [3] if node.optional(3) else [], ("int32",) if integer else _FLOAT, (filters // rank,))
     _check_state(node, 4, [node.input(2).type] if integer else _FLOAT, batch * filters * memory)
-    _check_scaled(node, [source, node.input(1), node.input(2), node.input(4), node.output])
+    _check_scaled(node, [source, node.input(1), node.input(2)], written=False)
+    _check_scaled(node, [node.input(4), node.output], written=True)
     return [(batch, filters // rank)]
 
 

@@ -6,7 +6,15 @@ from collections.abc import Iterable, Iterator
 
 from planner.graph import Node, Shape, Tensor
 from planner.ops.moves import Box, Side, define_moves, dense
-from planner.ops.parameters import checked_axis, integers, require_counts, require_same_type, with_extent
+from planner.ops.parameters import (
+    checked_axis,
+    integers,
+    require_counts,
+    require_divisor,
+    require_format,
+    require_same_type,
+    with_extent,
+)
 
 
 def _parts(whole: Shape, axis: int, lengths: Iterable[int]) -> Iterator[tuple[Shape, Side]]:
@@ -58,8 +66,10 @@ def _concatenation_shapes(node: Node) -> list[Shape]:
     node.require(activation == "NONE", f"has the fused activation {activation}, which TFLite does not allow here")
     if output.type == "int8":
         alike = all(quantized_alike(tensor, output) for tensor in inputs)
-        node.require(alike, "needs one scale and zero point for its int8 inputs and output")
-    node.require(output.scale > 0 or not rescales(node), "has quantized inputs but no scale for its output")
+        require_format(node, alike, "needs one scale and zero point for its int8 inputs and output")
+    if rescales(node):
+        require_format(node, output.quantization, "has quantized inputs but no scale for its output")
+        require_divisor(node, output, "its output")
     axis, shapes = _concatenated(node)
     first = shapes[0]
     for shape in shapes:

@@ -8,7 +8,7 @@ from edgert.backends.numpy.elementwise.bodies import Body, direct, elementwise, 
 from edgert.backends.numpy.kernel import FLOAT, INDEX, QUANTIZED
 from edgert.numerics.scaling import Multiplier
 from planner.graph import Node
-from planner.ops.elementwise import is_quantized
+from planner.ops.elementwise import compares_real_values
 
 _COMPARISONS: dict[str, np.ufunc] = {
     "EQUAL": np.equal,
@@ -32,7 +32,7 @@ def _compare(node: Node, rounding: str) -> Body:
     compare, left, right = _COMPARISONS[node.kind], node.input(0), node.input(1)
     # Only LiteRT's tests for equality mind the scales of 16-bit tensors, and only LiteRT has NOT_EQUAL for them.
     stored = left.type == "int16" and node.kind != "NOT_EQUAL" and (node.kind, rounding) != ("EQUAL", "litert")
-    if stored or not (is_quantized(left) and is_quantized(right)):
+    if stored or not compares_real_values(node):
         return ufunc(compare)
     # The reference compares real values rounded to 1/256, so with a small scale neighbours can be equal.
     first, second = Multiplier.of(left.scale), Multiplier.of(right.scale)
