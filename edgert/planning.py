@@ -158,7 +158,8 @@ def require_runnable(device: Device) -> None:
 
 def restore(model: Model, saved: Saved, backends: Sequence[Backend]) -> ModelPlan:
     """The stored layout where it still holds, and otherwise a new one within the stored size."""
-    from planner.plan.saved import CONTRACT, fingerprint, stored_graphs
+    from planner.plan.layouts import from_documents
+    from planner.plan.saved import CONTRACT, fingerprint
 
     request = make_request(model, saved.device, saved.options, backends)
     lowered = request.lowered()
@@ -168,7 +169,7 @@ def restore(model: Model, saved: Saved, backends: Sequence[Backend]) -> ModelPla
     elif (saved.contract, saved.fingerprint) != (CONTRACT, fingerprint(lowered.graphs, request.backends)):
         change = "the kernels have changed since it was saved"
     else:
-        found = assemble(request, lowered, stored_graphs(saved, lowered.graphs))
+        found = assemble(request, lowered, from_documents(saved.graphs, lowered.graphs))
         if found.arena_bytes != saved.arena_bytes or max(found.main.layout.sizes.values(), default=0) > found.limit:
             raise ModelError("the plan is damaged: its sizes disagree; plan again")
         return found

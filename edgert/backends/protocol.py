@@ -7,26 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from planner.capabilities import Capabilities
 from planner.graph import Array, Node
+from planner.plan.steps import STATE as STATE
+from planner.plan.steps import WORKING as WORKING
+from planner.plan.steps import Address as Address
 from planner.plan.steps import Block as Block
 from planner.plan.steps import Step as Step
 
 if TYPE_CHECKING:
     from edgert.runtime.tensors import Frame
     from edgert.runtime.weights import Lease
-
-WORKING = 0  # the indices in `Frame.bases` of the arena's working and persistent parts;
-STATE = 1  # the graph's inputs follow them, then its outputs
-
-
-class Address(NamedTuple):
-    """Where a tensor lies: `offset` bytes into `frame.bases[base]`, or into a backend's own memory if `base` is None.
-
-    It is aligned to its element size only. Row r is at (r % ring) * row_bytes; a whole tensor has ring == rows.
-    """
-
-    base: int | None
-    offset: int
-    ring: int
 
 
 class Placed(NamedTuple):

@@ -10,10 +10,11 @@ import numpy as np
 
 from edgert.backends.protocol import STATE, WORKING, Backend, DirectCall, Placed, Task, Timing
 from edgert.runtime.program import Packed, Program
-from edgert.runtime.tensors import FIRST_IO, DynamicTensor, Frame, Pool, Resizable, Through, view
+from edgert.runtime.tensors import DynamicTensor, Frame, Pool, Resizable, Through, view
 from planner.capabilities import HOST, OBSERVE
 from planner.errors import InputError, ModelError
 from planner.graph import Array, Node, Operator, align, describe
+from planner.plan.steps import FIRST_IO
 
 Observer = Callable[[Operator, list[Array]], None]  # gets an OBSERVE operator and its inputs' values
 

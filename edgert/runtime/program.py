@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from edgert.backends.protocol import STATE, WORKING, Address, Backend, Context, Placed, Segment, Workload
-from edgert.runtime.tensors import FIRST_IO
-from planner import plan as spaces
-from planner.capabilities import HOST, RUNTIME
+from edgert.backends.protocol import Backend, Context, Placed, Segment, Workload
+from planner.capabilities import RUNTIME
 from planner.plan import GraphPlan
-from planner.plan.steps import Block, Step
+from planner.plan.steps import FIRST_IO, Block, Step
 
 
 class Packed(NamedTuple):
@@ -40,25 +38,18 @@ class Program(NamedTuple):
 
 def pack_graph(plan: GraphPlan, backends: Mapping[str, Backend], context: Context) -> Program:
     graph, layout = plan.graph, plan.layout
-    dynamic = {
-        index: n for n, index in enumerate(i for i, home in layout.homes.items() if home.space == spaces.DYNAMIC)
-    }
     first_dynamic = FIRST_IO + len(graph.inputs) + len(graph.outputs)
+    addresses = layout.addresses
+    dynamic = {
+        index: base - first_dynamic for index, (base, _, _) in addresses.items() if base and base >= first_dynamic
+    }
     rows = {step.op: step.stop for chain in layout.chains for step in chain}
-
-    def address(index: int) -> Address:
-        space, offset, ring = layout.homes[index]
-        if isinstance(space, int):
-            return Address(FIRST_IO + space, offset, ring)
-        if space == spaces.DYNAMIC:
-            return Address(first_dynamic + dynamic[index], offset, ring)
-        return Address({HOST: WORKING, spaces.STATE: STATE}.get(space), offset, ring)
 
     def placed(position: int) -> Placed:
         op = graph.operators[position]
-        inputs = tuple(address(index) if index in layout.homes else None for index in op.inputs)
+        inputs = tuple(map(addresses.get, op.inputs))
         blocks = (layout.scratch.get(position, Block()), layout.carry.get(position, Block()))
-        return Placed(graph.node(op), inputs, tuple(map(address, op.outputs)), rows[position], *blocks)
+        return Placed(graph.node(op), inputs, tuple(map(addresses.__getitem__, op.outputs)), rows[position], *blocks)
 
     groups, stretches = _split(plan, dynamic)
     # A view's source must be written out, whoever reads the view.

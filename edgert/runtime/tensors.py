@@ -9,8 +9,8 @@ import numpy as np
 
 from planner.errors import BudgetError, InputError
 from planner.graph import Array, Shape, Tensor, describe
+from planner.plan.steps import FIRST_IO
 
-FIRST_IO = 2  # in `Frame.bases`, after the arena's two parts
 NOTHING: Array = np.empty(0, np.uint8)
 
 _SMALLEST_BLOCK = 64

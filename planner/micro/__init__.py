@@ -63,11 +63,11 @@ def plan_for_micro(model: Model, device: Device, options: Options) -> ModelPlan:
 def export_for_micro(model: Model) -> bytes:
     """The model with offsets for its first subgraph. TFLite Micro places the others, and all scratch, around them."""
     plan = _plan(model, Device("TFLite Micro", runtime="tflm"), Options())
-    homes = plan.main.layout.homes
+    addresses = plan.main.layout.addresses
     offsets = [[-1] * len(graph.tensors) for graph in model.graphs]
     for index, tensor in enumerate(plan.main.graph.tensors):
-        if index in homes and not tensor.variable and tensor.size:
-            offsets[0][index] = homes[index].offset
+        if index in addresses and not tensor.variable and tensor.size:
+            offsets[0][index] = addresses[index].offset
     return with_offline_plan(model, offsets)
 
 

@@ -13,24 +13,11 @@ from planner.lower.assign import Choice
 from planner.lower.entry import Entry
 from planner.lower.state import State
 from planner.options import Options
-from planner.plan.steps import Block, Step
-
-# A tensor's space is one of these, a memory's name, or its position among the graph's inputs and outputs.
-STATE = "state"
-DYNAMIC = "dynamic"
-Space = str | int
-
-
-class Home(NamedTuple):
-    """Row r of a tensor is (r % ring) rows past `offset`; a whole tensor has a ring of all its rows."""
-
-    space: Space
-    offset: int
-    ring: int
+from planner.plan.steps import Address, Block, Step
 
 
 class Allocation(NamedTuple):
-    """A buffer as it was placed, for people to look at. Running and verifying use homes and blocks alone."""
+    """A buffer as it was placed, for people to look at. Running and verifying use addresses and blocks alone."""
 
     role: str  # "tensor" or "ring", owned by a tensor; "scratch" or "carry", owned by an operator's position
     owner: int
@@ -47,7 +34,7 @@ class Layout(NamedTuple):
     # The steps, in chains. Everything that a chain's operators touch is alive throughout the chain.
     chains: tuple[tuple[Step, ...], ...]
     views: frozenset[int]  # the operators that need not run
-    homes: Mapping[int, Home]  # by tensor; constants have none
+    addresses: Mapping[int, Address]  # by tensor; constants have none
     scratch: Mapping[int, Block]  # by operator; thread 0's, which each further thread's follows
     carry: Mapping[int, Block]
     sizes: Mapping[str, int]  # the working bytes of each memory

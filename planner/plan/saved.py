@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from planner.capabilities import RUNTIME, Capabilities
@@ -15,8 +15,8 @@ from planner.graph import Model
 from planner.lower.model import LoweredGraph
 from planner.ops import facts_of
 from planner.options import Options
-from planner.plan import Allocation, GraphPlan, Home, Layout, ModelPlan
-from planner.plan.steps import Block, Step
+from planner.plan import GraphPlan, ModelPlan
+from planner.plan.layouts import reason_of, to_document, typed
 from planner.text import quoted
 from planner.tflite.digest import digest
 
@@ -79,25 +79,10 @@ def plan_to_json(plan: ModelPlan, backends: Sequence[Capabilities]) -> str:
         "arena_bytes": plan.arena_bytes,
         "contract": CONTRACT,
         "fingerprint": fingerprint(plan.graphs, backends) if backends else None,
-        "graphs": [_graph_to_json(graph) for graph in plan.graphs],
+        "graphs": [to_document(graph, backends) for graph in plan.graphs],
     }
     members = (f" {json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in document.items())
     return "{\n" + ",\n".join(members) + "\n}\n"
-
-
-def _graph_to_json(graph: GraphPlan) -> dict[str, Any]:
-    layout = graph.layout
-    return {
-        "chains": layout.chains,
-        "views": sorted(layout.views),
-        **{
-            name: [(key, *value) for key, value in getattr(layout, name).items()]
-            for name in ("homes", "scratch", "carry")
-        },
-        "sizes": list(layout.sizes.items()),
-        "allocations": layout.allocations,
-        "children": [_graph_to_json(child) for _, children in sorted(graph.children.items()) for child in children],
-    }
 
 
 def read_saved(path: str | os.PathLike[str]) -> Saved:
@@ -120,7 +105,7 @@ def parse_saved(text: str, name: str) -> Saved:
     if type(version) is int and version > VERSION:
         raise ModelError(f"{name} has format version {version}, from a newer release; upgrade edgert or plan again")
     try:
-        _typed([version, document["arena_bytes"], document["model"]["blake2b_256"]], int, int, str)
+        typed([version, document["arena_bytes"], document["model"]["blake2b_256"]], int, int, str)
         if version != VERSION or document["arena_bytes"] < 0:
             raise ValueError("its version or its size is impossible")
         options = dict(document["options"])
@@ -130,61 +115,13 @@ def parse_saved(text: str, name: str) -> Saved:
             document["model"]["blake2b_256"],
             device_from_json(document["device"]),
             Options(**options, layers=False).checked(),
-            tuple(_typed([each], str)[0] for each in document["backends"]),
+            tuple(typed([each], str)[0] for each in document["backends"]),
             *(document[key] for key in ("arena_bytes", "contract", "fingerprint", "graphs")),
         )
     except (Error, LookupError, TypeError, ValueError) as error:
-        raise ModelError(f"{name} is damaged: {_reason(error)}; plan again") from None
+        raise ModelError(f"{name} is damaged: {reason_of(error)}; plan again") from None
 
 
 def require_same_model(saved: Saved, model: Model) -> None:
     if saved.model_digest != digest(model.source):
         raise ModelError("the plan was made for another model, or another version of this one; plan again")
-
-
-def stored_graphs(saved: Saved, lowered: Sequence[LoweredGraph]) -> tuple[GraphPlan, ...]:
-    """Well formed, but not yet verified."""
-    try:
-        return tuple(_graph_from_json(*pair) for pair in zip(saved.graphs, lowered, strict=True))
-    except (LookupError, TypeError, ValueError) as error:
-        raise ModelError(f"the plan is damaged: {_reason(error)}; plan again") from None
-
-
-def _reason(error: Exception) -> str:
-    return f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-
-
-def _typed(values: Any, *types: type | tuple[type, ...]) -> Any:
-    """Numbers must be whole, and small enough for any array that holds them."""
-    for value, wanted in zip(values, types, strict=True):
-        if isinstance(value, bool) or not isinstance(value, wanted) or (isinstance(value, int) and abs(value) >> 48):
-            raise ValueError(f"{quoted(value)} is out of place")
-    return values
-
-
-def _graph_from_json(document: Mapping[str, Any], lowered: LoweredGraph) -> GraphPlan:
-    graph, choices, _ = lowered.assigned
-
-    def blocks(name: str) -> dict[int, Block]:
-        return {row[0]: Block(*_typed(row, int, int, int)[1:]) for row in document[name]}
-
-    layout = Layout(
-        tuple(tuple(Step(*_typed(step, int, int, int)) for step in chain) for chain in document["chains"]),
-        frozenset(_typed([position], int)[0] for position in document["views"]),
-        {row[0]: Home(*_typed(row, int, (int, str), int, int)[1:]) for row in document["homes"]},
-        blocks("scratch"),
-        blocks("carry"),
-        dict(_typed(row, str, int) for row in document["sizes"]),
-        tuple(Allocation(*_typed(row, str, int, int, int, int, str, int)) for row in document["allocations"]),
-    )
-    for each in layout.allocations:
-        owners = graph.tensors if each.role in ("tensor", "ring") else graph.operators
-        if not (0 <= each.owner < len(owners) and 0 <= each.first <= each.last <= len(layout.chains)):
-            raise ValueError(f"{each} is out of range")
-    if not all(layout.chains) or min(layout.sizes.values(), default=0) < 0:
-        raise ValueError("it has an empty chain or a negative size")
-    calls = [(position, child) for position, children in sorted(lowered.children.items()) for child in children]
-    children: dict[int, tuple[GraphPlan, ...]] = {}
-    for (position, child), stored in zip(calls, document["children"], strict=True):
-        children[position] = (*children.get(position, ()), _graph_from_json(stored, child))
-    return GraphPlan(graph, choices, layout, children)

@@ -11,11 +11,12 @@ from planner.errors import ModelError, blame
 from planner.graph import Node
 from planner.ops import facts_of
 from planner.ops.facts import RowRule
-from planner.plan import DYNAMIC, STATE, GraphPlan, ModelPlan, Space
-from planner.plan.steps import Block, Step
+from planner.plan import GraphPlan, ModelPlan
+from planner.plan.steps import FIRST_IO, STATE, WORKING, Block, Step
 
 _SCRATCH, _CARRY = -2, -3  # stand for a tensor as the writer of working bytes
 _ALIGNMENT = 16
+_Space = str | int  # the name of a memory's working part, or any other base
 
 
 class InvalidPlan(ModelError):
@@ -68,17 +69,18 @@ class _Replay:
         self._nodes = [graph.graph.node(op) for op in graph.graph.operators]
         self._writers = {index: at for at, op in enumerate(graph.graph.operators) for index in op.outputs}
         self._io = (*graph.graph.inputs, *graph.graph.outputs)
-        self._memories: dict[Space, _Memory] = {}
+        self._memories: dict[_Space, _Memory] = {}
         self._complete: set[int] = set()
         self._damaged: set[int] = set()
         self._views_of: dict[int, list[int]] = {}  # the elided operators that read each tensor
         self._lacking: dict[int, int] = {}  # how many of an elided operator's inputs are incomplete
         self._ran: dict[int, int] = {}  # each operator's chain
+        self._dynamic_count = 0
 
     def run(self) -> None:
         graph = self._graph
-        for index in {*self._io, *(i for op in graph.operators for i in (*op.inputs, *op.outputs) if i >= 0)}:
-            self._check_home(index)
+        for index in sorted({*self._io, *(i for op in graph.operators for i in (*op.inputs, *op.outputs) if i >= 0)}):
+            self._check_address(index)
         for position in self._layout.views:
             self._check_view(position)
         for index in graph.inputs:
@@ -93,31 +95,41 @@ class _Replay:
         ordered = [self._ran.get(at, -1) for at, node in enumerate(self._nodes) if _has_effects(node)]
         _require(all(a < b for a, b in pairwise(ordered)), "operators with side effects are out of order")
 
-    def _extent(self, index: int) -> tuple[Space, int, int]:
-        home, tensor = self._layout.homes[index], self._graph.tensors[index]
-        return home.space, home.offset, home.offset + (0 if tensor.dynamic else home.ring * tensor.row_bytes)
+    def _extent(self, index: int) -> tuple[_Space, int, int]:
+        (base, offset, ring), tensor = self._layout.addresses[index], self._graph.tensors[index]
+        space: _Space = HOST if base == WORKING else self._own_memory(index) if base is None else base
+        return space, offset, offset + (0 if tensor.dynamic else ring * tensor.row_bytes)
+
+    def _own_memory(self, index: int) -> str:
+        """A tensor without a base lies in the memory of the backend that writes it."""
+        backend = self._backends.get(self._choices[self._writers[index]].backend) if index in self._writers else None
+        if backend is None or backend.memory == HOST:
+            raise InvalidPlan(f"tensor {index} lies in unknown memory")
+        return backend.memory
 
     def _is_whole(self, index: int) -> bool:
-        return self._layout.homes[index].ring == self._graph.tensors[index].rows
+        return self._layout.addresses[index].ring == self._graph.tensors[index].rows
 
-    def _check_home(self, index: int) -> None:
-        tensor, home = self._graph.tensors[index], self._layout.homes.get(index)
-        where = f"tensor {index}"
-        _require((home is None) == (tensor.data is not None), f"{where} must have a home unless it is a constant")
-        if home is None:
+    def _check_address(self, index: int) -> None:
+        tensor, address = self._graph.tensors[index], self._layout.addresses.get(index)
+        where, rows = f"tensor {index}", tensor.rows
+        _require((address is None) == (tensor.data is not None), f"{where} needs an address unless it is a constant")
+        if address is None:
             return
         space, start, stop = self._extent(index)
-        _require(home.ring == tensor.rows or 0 < home.ring < tensor.rows, f"{where} has a ring of {home.ring} rows")
+        _require(address.ring == rows or 0 < address.ring < rows, f"{where} has a ring of {address.ring} rows")
         _require(start >= 0 and start % tensor.dtype.itemsize == 0, f"{where} is misaligned")
         if index in self._io and self._plan.device.runtime != "tflm":
-            _require(home == (self._io.index(index), 0, tensor.rows), f"{where} must lie in the caller's array")
+            _require(address == (FIRST_IO + self._io.index(index), 0, rows), f"{where} must lie in the caller's array")
         elif tensor.variable:
             variable = self._plan.state.variables[tensor.origin]
-            _require(home == (STATE, variable.offset, tensor.rows), f"{where} must lie in the state")
+            _require(address == (STATE, variable.offset, rows), f"{where} must lie in the state")
         elif tensor.dynamic:
-            _require(home == (DYNAMIC, 0, tensor.rows), f"{where} must be dynamic")
+            _require(address == (FIRST_IO + len(self._io) + self._dynamic_count, 0, rows), f"{where} must be dynamic")
+            self._dynamic_count += 1
         elif isinstance(space, int):
-            holder = self._graph.tensors[self._io[space]] if 0 <= space < len(self._io) else None
+            slot = space - FIRST_IO
+            holder = self._graph.tensors[self._io[slot]] if 0 <= slot < len(self._io) else None
             _require(holder and not holder.dynamic and stop <= holder.nbytes, f"{where} passes the caller's array")
         else:
             _require(stop <= self._layout.sizes.get(space, -1), f"{where} passes the end of the arena")
@@ -204,8 +216,8 @@ class _Replay:
         node, backend = self._nodes[position], self._backends.get(self._choices[position].backend)
         memory = backend.memory if backend else HOST
         for index in (*node.op.inputs, *node.op.outputs) if node.kind != "TRANSFER" else ():
-            space = self._layout.homes[index].space if index in self._layout.homes else memory
-            found = HOST if isinstance(space, int) or space in (STATE, DYNAMIC) else space
+            space = self._extent(index)[0] if index in self._layout.addresses else memory
+            found = HOST if isinstance(space, int) else space
             _require(found == memory, f"{node.op} cannot reach tensor {index}")
         operands = [tensor for tensor in (*node.inputs, *node.outputs) if tensor]
         if backend is None or memory != HOST or any(t.dynamic or t.variable or not t.size for t in operands):
@@ -213,14 +225,14 @@ class _Replay:
         return facts_of(node.kind).rows(node) if backend.streams(node) else None
 
     def _in_place(self, index: int, node: Node) -> bool:
-        if index not in self._layout.homes or len(node.outputs) != 1 or not facts_of(node.kind).in_place:
+        if index not in self._layout.addresses or len(node.outputs) != 1 or not facts_of(node.kind).in_place:
             return False
         same_bytes = self._extent(index) == self._extent(node.op.outputs[0])
         return same_bytes and self._graph.tensors[index].shape == node.output.shape
 
     def _claim(self, number: int, tallest: dict[int, int], outputs: list[int]) -> None:
         """Writes everything that the chain writes. Operators may share scratch, and nothing else."""
-        claims: list[tuple[Space, int, int, int]] = []
+        claims: list[tuple[_Space, int, int, int]] = []
         scratch: dict[str, list[int]] = {}
         for position, rows in tallest.items():
             op, backend = self._nodes[position].op, self._backends.get(self._choices[position].backend)
@@ -238,9 +250,9 @@ class _Replay:
         claims += [(memory, min(ends), max(ends), _SCRATCH) for memory, ends in scratch.items()]
         claims += [(*self._extent(index), index) for index in outputs]
 
-        own: dict[Space, _Memory] = {}
+        own: dict[_Space, _Memory] = {}
         for space, start, stop, writer in claims:
-            is_input = isinstance(space, int) and space < len(self._graph.inputs)
+            is_input = isinstance(space, int) and 0 <= space - FIRST_IO < len(self._graph.inputs)
             _require(not is_input, f"chain {number} writes to an input")
             _require(not own.setdefault(space, _Memory()).write(start, stop, writer), f"chain {number} overlaps itself")
             if space != STATE:
@@ -255,7 +267,7 @@ class _Replay:
         return Needs(inner, sum(-(-size // _ALIGNMENT) * _ALIGNMENT for size in spares))
 
     def _follow_rows(self, steps: Sequence[Step], rules: dict[int, RowRule | None], replaces: dict[int, int]) -> None:
-        homes, tensors = self._layout.homes, self._graph.tensors
+        addresses, tensors = self._layout.addresses, self._graph.tensors
         replaced_by = {old: new for new, old in replaces.items()}
         _require(len(replaced_by) == len(replaces), "two operators work in place on one tensor")
         oldest: dict[int, int] = {}  # the first tensor to use each one's rows, which is the one that wraps the ring
@@ -273,13 +285,13 @@ class _Replay:
                 if index in made:
                     low, high = reach(start, stop) if reach else (0, tensors[index].rows)
                     gone = max(
-                        made[oldest.get(index, index)] - homes[index].ring, made.get(replaced_by.get(index, -1), 0)
+                        made[oldest.get(index, index)] - addresses[index].ring, made.get(replaced_by.get(index, -1), 0)
                     )
                     if low < high and not gone <= low < high <= made[index]:
                         raise InvalidPlan(f"{op} needs rows {low} to {high} of tensor {index}, which its ring lacks")
             for index in op.outputs:
                 by_rows = rule and not rule.accumulates
-                if homes[index].ring < (stop - start if by_rows else tensors[index].rows):
+                if addresses[index].ring < (stop - start if by_rows else tensors[index].rows):
                     raise InvalidPlan(f"{op} writes more rows at once than the ring of tensor {index} holds")
                 made[index] = stop if by_rows else tensors[index].rows * (stop == count)
         for position, rule in rules.items():

@@ -118,7 +118,7 @@ def _what(graph: GraphPlan, buffer: Allocation) -> tuple[str, str]:
     tensor = graph.graph.tensors[buffer.owner]
     form = f"{describe(tensor.type, tensor.shape)}, whole"
     if buffer.role == "ring":
-        rows = graph.layout.homes[buffer.owner].ring
+        rows = graph.layout.addresses[buffer.owner].ring
         form = f"{describe(tensor.type, tensor.shape)}: a ring of {rows} of its {tensor.rows} rows"
     return tensor.name or f"Tensor {buffer.owner}", form
 

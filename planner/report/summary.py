@@ -116,7 +116,7 @@ def _operators(plan: GraphPlan) -> list[dict[str, Any]]:
         static = not any(tensor and tensor.dynamic for tensor in (*node.inputs, *node.outputs))
         with blame(op):
             macs = int(facts.macs(node)) if facts and static else 0
-        rings = [layout.homes[i].ring for i in op.outputs if layout.homes[i].ring < graph.tensors[i].rows]
+        rings = [layout.addresses[i].ring for i in op.outputs if layout.addresses[i].ring < graph.tensors[i].rows]
         rows.append(
             {
                 "id": op.id,

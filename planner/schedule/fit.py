@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from planner.capabilities import HOST, RUNTIME, Capabilities, Needs, no_refusal
@@ -80,10 +79,12 @@ class _Fitter:
             )
             for order in orders
         ]
+        self._started: list[tuple[Problem, Search]] = []
 
-    @cached_property
     def _searches(self) -> list[tuple[Problem, Search]]:
-        return [(problem, Search(problem, self._setting.device)) for problem in self._problems]
+        # Not a `cached_property`, whose one lock for all instances a forked child could inherit while it is held.
+        self._started = self._started or [(each, Search(each, self._setting.device)) for each in self._problems]
+        return self._started
 
     def _lay_out(self, problem: Problem, chains: Sequence[Chain]) -> Layout | None:
         return lay_out(problem, chains, self._outside, self._setting.state, self._regions)
@@ -96,7 +97,7 @@ class _Fitter:
             layout = self._lay_out(problem, whole_chains(problem))
             if layout and total_bytes(layout) <= limit:
                 return layout
-        return next(filter(None, (self._within(*pair, limit) for pair in self._searches)), None)
+        return next(filter(None, (self._within(*pair, limit) for pair in self._searches())), None)
 
     def _within(self, problem: Problem, search: Search, limit: int) -> Layout | None:
         aim = limit
@@ -111,7 +112,7 @@ class _Fitter:
         return None
 
     def smallest(self) -> Layout:
-        found = [(*search.smallest(), problem, search) for problem, search in self._searches]
+        found = [(*search.smallest(), problem, search) for problem, search in self._searches()]
         peak, chains, problem, search = min(found, key=lambda each: each[0])
         # Away from the peak there is room for faster chains, if placement can still pack them as tightly.
         options = [chains] if (faster := search.fastest(peak)) is None else [faster, chains]

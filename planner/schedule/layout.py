@@ -1,17 +1,18 @@
-"""Turns chains into buffers, has them placed, and gives every tensor its home."""
+"""Turns chains into buffers, has them placed, and gives every tensor its address."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from planner.capabilities import HOST
 from planner.device import Region
 from planner.graph import align
 from planner.lower.state import State
 from planner.placement import Buffer, place, place_in_regions
-from planner.plan import DYNAMIC, STATE, Allocation, Home, Layout
-from planner.plan.steps import Block
+from planner.plan import Allocation, Layout
+from planner.plan.steps import FIRST_IO, STATE, WORKING, Address, Block
 from planner.schedule.estimates import ring_bytes
 from planner.schedule.problem import Problem
 from planner.schedule.search import rings_of
@@ -72,7 +73,7 @@ def lay_out(
     return Layout(
         tuple(chain.steps for chain in chains),
         problem.views.operators,
-        _homes(problem, tensors, rings, outside, state),
+        _addresses(problem, tensors, rings, outside, state),
         blocks_of("scratch"),
         blocks_of("carry"),
         sizes,
@@ -117,21 +118,23 @@ def _place(requests: Sequence[_Request], regions: Sequence[Region], alignment: i
     return start
 
 
-def _homes(
+def _addresses(
     problem: Problem, requests: Mapping[int, _Request], rings: Mapping[int, int], outside: Sequence[int], state: State
-) -> dict[int, Home]:
-    graph, homes = problem.graph, {}
+) -> dict[int, Address]:
+    graph, addresses = problem.graph, {}
     slots = {index: slot for slot, index in enumerate(outside)}
+    dynamic = count(FIRST_IO + len(outside))
     used = {*graph.inputs, *graph.outputs, *(index for op in graph.operators for index in (*op.inputs, *op.outputs))}
     for index in sorted(used - {-1}):
         tensor, (root, offset) = graph.tensors[index], problem.root(index)
         rows = min(rings.get(index, tensor.rows), tensor.rows)
         if root in slots:
-            homes[index] = Home(slots[root], offset, rows)
+            addresses[index] = Address(FIRST_IO + slots[root], offset, rows)
         elif tensor.variable:
-            homes[index] = Home(STATE, state.variables[tensor.origin].offset, rows)
+            addresses[index] = Address(STATE, state.variables[tensor.origin].offset, rows)
         elif tensor.dynamic:
-            homes[index] = Home(DYNAMIC, 0, rows)
+            addresses[index] = Address(next(dynamic), 0, rows)
         elif tensor.data is None:
-            homes[index] = Home(requests[root].memory, requests[root].offset + offset, rows)
-    return homes
+            request = requests[root]
+            addresses[index] = Address(WORKING if request.memory == HOST else None, request.offset + offset, rows)
+    return addresses

@@ -34,13 +34,13 @@ def plan():
 
 
 def moved(plan, op, **changes):
-    """With the output of the operator at one position in another home."""
-    index, homes = plan.main.graph.operators[op].outputs[0], plan.main.layout.homes
-    return with_layout(plan, homes={**homes, index: homes[index]._replace(**changes)})
+    """With the output of the operator at one position in another place."""
+    index, addresses = plan.main.graph.operators[op].outputs[0], plan.main.layout.addresses
+    return with_layout(plan, addresses={**addresses, index: addresses[index]._replace(**changes)})
 
 
-def home(plan, op):
-    return plan.main.layout.homes[plan.main.graph.operators[op].outputs[0]]
+def address(plan, op):
+    return plan.main.layout.addresses[plan.main.graph.operators[op].outputs[0]]
 
 
 def first_chain(plan, change):
@@ -50,11 +50,11 @@ def first_chain(plan, change):
 
 BREAKS = {
     "overlaps itself": lambda plan: moved(moved(plan, 1, offset=0), 0, offset=0),
-    "which its ring lacks": lambda plan: moved(plan, 1, ring=home(plan, 1).ring - 1),
+    "which its ring lacks": lambda plan: moved(plan, 1, ring=address(plan, 1).ring - 1),
     "passes the end of the arena": lambda plan: with_layout(plan, sizes={"host": plan.working_bytes - 16}),
-    "view of the wrong bytes": lambda plan: moved(plan, 6, offset=home(plan, 6).offset ^ 16),
-    "writes to an input": lambda plan: moved(plan, 1, space=0, offset=0),
-    "must lie in the caller's array": lambda plan: moved(plan, 7, space="host"),
+    "view of the wrong bytes": lambda plan: moved(plan, 6, offset=address(plan, 6).offset ^ 16),
+    "writes to an input": lambda plan: moved(plan, 1, base=2, offset=0),
+    "must lie in the caller's array": lambda plan: moved(plan, 7, base=0),
     "cannot be a view": lambda plan: with_layout(plan, views=frozenset({1, 6})),
     "working bytes, but needs": lambda plan: with_layout(plan, scratch={}),
     "has 0 working bytes": lambda plan: with_layout(plan, carry={}),
@@ -78,19 +78,19 @@ def test_rejects(plan, problem):
 
 def mutant(plan, rng):
     layout = plan.main.layout
-    homes, chains = dict(layout.homes), [list(chain) for chain in layout.chains]
-    index, other = rng.choice(list(homes), 2)
+    addresses, chains = dict(layout.addresses), [list(chain) for chain in layout.chains]
+    index, other = rng.choice(list(addresses), 2)
     match rng.integers(4):
         case 0:
-            homes[index] = homes[index]._replace(offset=homes[other].offset)
+            addresses[index] = addresses[index]._replace(offset=addresses[other].offset)
         case 1:
-            homes[index] = homes[index]._replace(ring=homes[index].ring + int(rng.choice([-1, 1])))
+            addresses[index] = addresses[index]._replace(ring=addresses[index].ring + int(rng.choice([-1, 1])))
         case 2:
-            homes[index] = homes[other]
+            addresses[index] = addresses[other]
         case _:
             chain = chains[rng.integers(len(chains))]
             chain.insert(rng.integers(len(chain)), chain.pop(rng.integers(len(chain))))
-    return with_layout(plan, homes=homes, chains=tuple(map(tuple, chains)))
+    return with_layout(plan, addresses=addresses, chains=tuple(map(tuple, chains)))
 
 
 @pytest.mark.parametrize("seed", range(25))

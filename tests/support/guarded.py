@@ -6,6 +6,7 @@ import mmap
 import numpy as np
 
 import edgert
+from edgert.backends import WORKING
 from edgert.planning import details
 from edgert.workspace import session_of
 from planner.ops import facts_of
@@ -40,10 +41,10 @@ def _live_ranges(graph_plan):
     live = np.zeros(graph_plan.host_bytes, bool)
 
     def mark(index, rows, value):
-        home, tensor = layout.homes.get(index), graph.tensors[index]
-        if home and home.space == "host":
+        address, tensor = layout.addresses.get(index), graph.tensors[index]
+        if address and address.base == WORKING:
             for row in range(*(rows or (0, tensor.rows))):
-                start = home.offset + row % home.ring * tensor.row_bytes
+                start = address.offset + row % address.ring * tensor.row_bytes
                 live[start : start + tensor.row_bytes] = value
 
     masks = []

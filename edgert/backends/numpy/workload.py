@@ -13,13 +13,14 @@ import numpy as np
 from edgert.backends.numpy.evaluate import evaluator, kernel_of, refusal, with_values
 from edgert.backends.numpy.kernel import Replayable, Rows, Work
 from edgert.backends.protocol import WORKING, Address, Context, Placed, Segment, Timing
-from edgert.runtime.tensors import FIRST_IO, NOTHING, Frame, view
+from edgert.runtime.tensors import NOTHING, Frame, view
 from planner.capabilities import Needs
 from planner.errors import ModelError, UnsupportedError, blame
 from planner.graph import Array, Node, NotConstant, Tensor, describe
 from planner.lower.shaping import sized
 from planner.ops import facts_of
 from planner.ops.facts import same_rows
+from planner.plan.steps import FIRST_IO
 
 # numpy casts and broadcasts through buffers of its own, outside the arena. Short ones take a few KiB, and let
 # it broadcast longer runs without copying them.
