@@ -13,6 +13,7 @@ from edgert.check.inputs import InputMaker, Sample
 from edgert.check.oracles import Oracle, every_layer, peer_oracle
 from edgert.check.real import file_samples
 from planner.tflite import read_model
+from tests.support.compare import load_in_micro
 from tests.support.environment import SHARED, model_path, need, peer, shared
 
 ROUNDINGS = ("tflite", "litert")
@@ -151,23 +152,6 @@ def test_every_signature():
     for name in (signature.name for signature in model.signatures):
         samples = InputMaker(model, signature=name).samples(2)
         assert_matches(compare(path, samples, peer_oracle(peer("tflite"), model, name), signature=name))
-
-
-def load_in_micro(content):
-    try:
-        from tflite_micro.python.tflite_micro import runtime
-    except ImportError:
-        need(False, "tflite-micro")
-    interpreter = runtime.Interpreter.from_bytes(content, arena_size=1 << 20)
-    count = len(read_model(content).graphs[0].outputs)
-
-    def run(inputs):
-        for position, array in enumerate(inputs):
-            interpreter.set_input(array, position)
-        interpreter.invoke()
-        return [interpreter.get_output(position) for position in range(count)]
-
-    return run
 
 
 @pytest.mark.parametrize("goal", ["speed", "memory"])

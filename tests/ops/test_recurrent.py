@@ -10,7 +10,7 @@ from edgert.numerics.fixedpoint import multiply_quantized, quantize_multiplier
 from planner.errors import ModelError
 from planner.ops import facts_of
 from planner.tflite import read_model, write_model
-from tests.support.compare import assert_agrees, compare, references, run_layers
+from tests.support.compare import assert_agrees, compare, load_in_micro, references, run_layers
 from tests.support.environment import model_path
 from tests.support.models import constant, random_array, random_inputs, single, tensor
 
@@ -189,7 +189,9 @@ def runs_for(model, count, seed=0):
 def gap_between_peers(model, runs):
     """The last bit of a tanh can move a hybrid operator's state by one 8-bit step, which parts the peers too."""
     first, second = ([array for run in outputs for array in run] for outputs in references(model, runs).values())
-    return max(np.abs(a - b).max() / np.abs(a).max(initial=1e-9) for a, b in zip(first, second, strict=True))
+    gap = max(np.abs(a - b).max() / np.abs(a).max(initial=1e-9) for a, b in zip(first, second, strict=True))
+    assert gap < 1 / 255, "the peers differ by more than that step, so one of them is no oracle for this case"
+    return gap
 
 
 def compare_runs(model, seed, count=6, hybrid=False):
@@ -201,14 +203,10 @@ def compare_runs(model, seed, count=6, hybrid=False):
 
 def compare_with_micro(model, runs):
     """TFLite Micro is the only peer with 8-bit SVDF state, or with int16 activations in an LSTM."""
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
-    interpreter = runtime.Interpreter.from_bytes(model, arena_size=1 << 20)
-    outputs = read_model(model).graphs[0].outputs
-    for (source,), values in zip(runs, run_layers(model, runs, "tflite"), strict=True):
-        interpreter.set_input(source, 0)
-        interpreter.invoke()
-        for number, index in enumerate(outputs):
-            assert_agrees(values[index], interpreter.get_output(number))
+    micro, outputs = load_in_micro(model), read_model(model).graphs[0].outputs
+    for inputs, values in zip(runs, run_layers(model, runs, "tflite"), strict=True):
+        for index, expected in zip(outputs, micro(inputs), strict=True):
+            assert_agrees(values[index], expected)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -11,7 +11,7 @@ from edgert.check.peer import PeerRefusal
 from edgert.runtime.weights import WeightsManager
 from planner.ops import facts_of
 from planner.tflite import read_model
-from tests.support.environment import peer
+from tests.support.environment import need, peer
 from tests.support.models import random_inputs
 
 
@@ -35,6 +35,24 @@ def references(model, runs):
             refusals.append(str(error))
     assert found, refusals
     return {rounding: found.get(rounding, next(iter(found.values()))) for rounding in ("tflite", "litert")}
+
+
+def load_in_micro(content):
+    """A function from inputs to outputs, which keeps the model's state in TFLite Micro."""
+    try:
+        from tflite_micro.python.tflite_micro import runtime
+    except ImportError:
+        need(False, "tflite-micro")
+    interpreter = runtime.Interpreter.from_bytes(content, arena_size=1 << 20)
+    count = len(read_model(content).graphs[0].outputs)
+
+    def run(inputs):
+        for position, array in enumerate(inputs):
+            interpreter.set_input(array, position)
+        interpreter.invoke()
+        return [interpreter.get_output(position) for position in range(count)]
+
+    return run
 
 
 def run_layers(model, runs, rounding):
