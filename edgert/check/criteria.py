@@ -8,16 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgert.check.copies import called
 from planner.graph import Array, Model, Node, Tensor, describe
-from planner.lower.support import CALLS
 
 TOLERANCE = 1e-4  # of the tensor's largest magnitude
+# About 1e-31. The last bits of a smaller float32 are subnormal, which kernels avoid and 32-bit NEON flushes to zero.
+_NEGLIGIBLE = float(np.finfo(np.float32).tiny / np.finfo(np.float32).eps)
 
-# Operators that convert or move floats, and so leave no room for rounding in another order.
+# Operators that convert, move or negate floats, and so leave no room for rounding in another order.
 _WITHOUT_ARITHMETIC = frozenset(
     (
         *("QUANTIZE", "DEQUANTIZE", "CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "PAD", "PADV2"),
         *("CONCATENATION", "PACK", "UNPACK", "SPLIT", "SPLIT_V", "SLICE", "STRIDED_SLICE", "GATHER", "SHAPE"),
+        *("NEG", "ABS"),
     )
 )
 
@@ -38,17 +41,19 @@ class Distance(NamedTuple):
     detail: str = ""  # the worst element
 
 
-def distance(actual: Array, expected: Array) -> Distance:
+def distance(actual: Array, expected: Array, slack: Array | float = 0.0) -> Distance:
+    """`slack` is an error that each float may have even where that is beyond the tolerance."""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         found, wanted = describe(actual.dtype, actual.shape), describe(expected.dtype, expected.shape)
         return Distance(math.inf, expected.size, expected.size, False, f"{found} in place of {wanted}")
     unequal = np.asarray(actual != expected)
     if not unequal.any():
         return Distance(size=expected.size)
-    allowed = 0.0
+    allowed: Array | float = 0.0
     if expected.dtype.kind in "fc":
         unequal &= ~(np.isnan(actual) & np.isnan(expected))
-        allowed = TOLERANCE * float(np.abs(expected).max(initial=0, where=np.isfinite(expected)))
+        magnitude = float(np.abs(expected).max(initial=0, where=np.isfinite(expected)))
+        allowed = np.maximum(max(TOLERANCE * magnitude, _NEGLIGIBLE), slack)
         with np.errstate(all="ignore"):
             errors = np.nan_to_num(np.where(unequal, np.abs(actual - expected), 0), nan=np.inf, posinf=np.inf)
     else:
@@ -57,7 +62,7 @@ def distance(actual: Array, expected: Array) -> Distance:
     worst = np.unravel_index(np.argmax(errors), errors.shape)
     largest = float(errors[worst])
     detail = f"{actual[worst]} in place of {expected[worst]} at {[int(at) for at in worst]}"
-    return Distance(largest, int(np.count_nonzero(unequal)), expected.size, largest <= allowed, detail)
+    return Distance(largest, int(np.count_nonzero(unequal)), expected.size, bool(np.all(errors <= allowed)), detail)
 
 
 def _is_float(tensor: Tensor | None) -> bool:
@@ -73,7 +78,7 @@ def _is_hybrid(node: Node) -> bool:
 
 def own_rule(model: Model, node: Node) -> Rule:
     """For an operator that is given the reference's inputs."""
-    inner = (graph.node(op) for graph in model.graphs[1:] for op in graph.operators) if node.kind in CALLS else ()
+    inner = (graph.node(op) for graph in called(model, node.op) for op in graph.operators)
     if _is_hybrid(node) or any(map(_is_hybrid, inner)):
         return Rule.LOOSE
     has_floats = any(map(_is_float, (*node.inputs, *node.outputs)))
@@ -103,6 +108,20 @@ def end_to_end_rules(model: Model) -> dict[int, Rule]:
     return rules
 
 
+PEER_FAULT = "peer at fault"
+
+
+class Excuse(NamedTuple):
+    """Why a difference that breaks the rule is no fault of edgert's."""
+
+    verdict: str
+    reason: str
+
+
+CANCELLED = Excuse("within rounding", "its terms cancel, and it is off by no more than rounding them can explain")
+GROWN = Excuse("rounding grows", "every layer matches, and the network magnifies their rounding errors")
+
+
 class Tally:
     """The verdict on one layer or output over all runs."""
 
@@ -111,22 +130,33 @@ class Tally:
         self.runs = 0  # in which it was compared
         self.worst = Distance()
         self.peer_error = 0.0  # the largest of the peer's optimised kernels, where that was needed
-        self._beyond: list[tuple[int, Distance]] = []  # the runs that were not equal or close, as the rule asks
+        self._beyond: list[tuple[int, Distance, Excuse | None]] = []  # the runs that were not equal or close
 
     def accepts(self, found: Distance) -> bool:
         return found.close and (self.rule != Rule.EQUAL or not found.differing)
 
-    def add(self, run: int, distances: list[Distance]) -> None:
+    def add(self, run: int, distances: list[Distance], excuse: Excuse | None = None) -> None:
         """One distance for each of its tensors."""
         self.runs += 1
         self.worst = max([self.worst, *distances])
-        self._beyond += [(run, found) for found in distances if not self.accepts(found)]
+        self._beyond += [(run, found, excuse) for found in distances if not self.accepts(found)]
+
+    def allows(self, found: Distance) -> bool:
+        """Whether it is accepted, or the rule lets it be as far off as the peer has been so far."""
+        return self.accepts(found) or (self.rule == Rule.LOOSE and found.largest <= self.peer_error < math.inf)
 
     @property
     def failure(self) -> tuple[int, Distance] | None:
-        """The first run that breaks the rule."""
-        allowed = self.peer_error if self.rule == Rule.LOOSE and math.isfinite(self.peer_error) else 0.0
-        return next(((run, found) for run, found in self._beyond if found.largest > allowed), None)
+        """The first run that breaks the rule without an excuse."""
+        return next(((run, found) for run, found, why in self._beyond if not why and not self.allows(found)), None)
+
+    @property
+    def excuse(self) -> Excuse | None:
+        """One that was needed. A fault of the peer comes before any other."""
+        needed = (
+            why for _, found, why in self._beyond if why and (why.verdict == PEER_FAULT or not self.allows(found))
+        )
+        return max(needed, key=lambda why: why.verdict == PEER_FAULT, default=None)
 
     @property
     def verdict(self) -> str:
@@ -134,6 +164,8 @@ class Tally:
             return "not compared"
         if self.failure:
             return "differs"
+        if self.excuse:
+            return self.excuse.verdict
         if self._beyond:
             return "as close as the peer"
         return "close" if self.worst.differing else "equal"

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from planner.graph import Array, Graph, Model, Node, Shape, Tensor
 from planner.lower.entry import find_entry
+from planner.lower.support import CALLS
 
 # Operators whose output holds their first input's values, so that its readers' limits are that input's too.
-_PASSING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST", "TRANSPOSE", "STRIDED_SLICE", "SLICE")
+_PASSING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST", "TRANSPOSE", "STRIDED_SLICE", "SLICE", "UNPACK", "TILE")
+# Operators whose output holds the values of any of their inputs.
+_MERGING = ("MAXIMUM", "PACK", "CONCATENATION")
 # The position of the operand that holds the output's shape.
 _SHAPE_OPERANDS = {"TRANSPOSE_CONV": 0, "FILL": 0, "RESHAPE": 1, "BROADCAST_TO": 1, "SCATTER_ND": 2}
 _PARAMETER_SIZE = 8  # a plain integer input this small is taken for counts or axes
@@ -47,6 +52,28 @@ class InputMaker:
         self._dtypes = [graph.tensors[index].dtype for index in entry.inputs]
         self._shapes = shapes or [graph.tensors[index].shape for index in entry.inputs]
         self._domains = [_domain(graph, index) for index in entry.inputs]
+        # By position, the names of the inputs whose values may become indices, sizes or counts.
+        self.steering = {
+            at: entry.input_names[at]
+            for at, index in enumerate(entry.inputs)
+            if _steers(graph, index) and not np.ndim(self._domains[at].low)
+        }
+
+    def narrower(self) -> Iterator[InputMaker]:
+        """Makers whose steering inputs count from 0 or from 1, and reach half as far each time."""
+        highs = {at: int(self._domains[at].high) for at in self.steering}
+        for halvings in range(max(highs.values(), default=0).bit_length() + bool(highs)):
+            for low in (0, 1):
+                maker = copy(self)
+                maker._domains = [
+                    Domain(low, max(low, highs[at] >> halvings)) if at in highs else domain
+                    for at, domain in enumerate(self._domains)
+                ]
+                yield maker
+
+    def describe_ranges(self) -> str:
+        ranges = ((name, *self._domains[at]) for at, name in self.steering.items())
+        return ", ".join(f"input {name!r} takes values from {low} to {high}" for name, low, high in ranges)
 
     def random(self) -> list[Array]:
         arrays = []
@@ -72,20 +99,43 @@ class InputMaker:
         ]
 
 
+def _is_plain_integer(tensor: Tensor) -> bool:
+    return tensor.dtype.kind in "iu" and not tensor.scale
+
+
+def _steers(graph: Graph, index: int) -> bool:
+    """Whether an input is a plain integer, or anything that is computed from it is cast to one or passed to a call."""
+    reached = {index}
+    for op in graph.operators:
+        if not reached.isdisjoint(op.inputs):
+            if op.kind in CALLS or (op.kind == "CAST" and _is_plain_integer(graph.node(op).output)):
+                return True
+            reached.update(op.outputs)
+    return _is_plain_integer(graph.tensors[index])
+
+
 def _domain(graph: Graph, index: int) -> Domain:
+    """What all of its readers take, and its type can hold."""
     tensor = graph.tensors[index]
-    limits = (_operand_domain(node, position, tensor) for node, position in _readers(graph, index))
-    found = next((each for each in limits if each is not None), None)
+    found = (_operand_domain(node, position, tensor) for node, position in _readers(graph, index))
+    if limits := [each for each in found if each is not None]:
+        if tensor.dtype.kind in "iu" and tensor.dtype.itemsize <= 2:
+            limits.append(_type_domain(tensor))
+        low, high = (
+            reduce(np.maximum, (each.low for each in limits)),
+            reduce(np.minimum, (each.high for each in limits)),
+        )
+        return Domain(np.minimum(low, high), high)
     casts = (graph.tensors[i] for op in graph.operators if op.kind == "CAST" and index in op.inputs for i in op.outputs)
     counted = tensor.dtype.kind == "f" and any(cast.type in ("int32", "int64") for cast in casts)
-    return found or (_COUNTS if counted and tensor.size <= _PARAMETER_SIZE else _type_domain(tensor))
+    return _COUNTS if counted and tensor.size <= _PARAMETER_SIZE else _type_domain(tensor)
 
 
 def _readers(graph: Graph, index: int) -> Iterator[tuple[Node, int]]:
     holders = {index}
     for op in graph.operators:
         for position in (at for at, operand in enumerate(op.inputs) if operand in holders):
-            if op.kind in _PASSING and position == 0:
+            if op.kind in _MERGING or (op.kind in _PASSING and position == 0):
                 holders.update(op.outputs)
             elif op.outputs:
                 yield graph.node(op), position

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from edgert.check.copies import results_of, with_entry_first, with_outputs
-from edgert.check.peer import Peer, PeerRefusal, Run
+from edgert.check.faults import require_safe
+from edgert.check.peer import Load, Peer, Run
 from edgert.runner import Runner
 from edgert.runtime.executor import Observer
 from edgert.workspace import session_of
@@ -15,7 +16,6 @@ from planner.graph import Array, Graph, Model
 from planner.ops.detection import POSTPROCESS
 
 Values = dict[int, Array]  # by tensor of the entry point
-Load = Callable[[bytes], Run]
 
 
 class Oracle(NamedTuple):
@@ -24,20 +24,14 @@ class Oracle(NamedTuple):
     values: Callable[[Sequence[Array]], Values]  # runs once
     optimised: Load | None = None  # the kernels whose error the loosest rule allows
     operators: Collection[str] | None = None  # the ids that it answers for, if not all
+    reference: Load | None = None  # the kernels behind `values`, for questions about one operator
+    rounding: str | None = None  # which peer it is, if it is one
 
 
 def peer_oracle(peer: Peer, model: Model, signature: str | None = None) -> Oracle:
     require_safe(model)
-    return Oracle(every_layer(peer.open, model, signature), partial(peer.open, kernels="AUTO"))
-
-
-def require_safe(model: Model) -> None:
-    """Refuses what makes the peers write past a buffer, after which they may crash or answer anything."""
-    for graph in model.graphs:
-        for op in graph.operators:
-            state = graph.node(op).optional(4) if op.kind == "SVDF" else None
-            if state and state.type == "int8":
-                raise PeerRefusal(f"{op} has an 8-bit state, which only TFLite Micro runs; the peers take it for int16")
+    values, optimised = every_layer(peer.open, model, signature), partial(peer.open, kernels="AUTO")
+    return Oracle(values, optimised, reference=peer.open, rounding=peer.rounding)
 
 
 def every_layer(load: Load, model: Model, signature: str | None = None) -> Callable[[Sequence[Array]], Values]:
@@ -66,6 +60,21 @@ def without_unwritten(graph: Graph, values: Values) -> Values:
     return values
 
 
+def for_copies(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Runner's keywords for a copy of part of a model, to which the budget and the entry point do not apply."""
+    return {name: value for name, value in keywords.items() if name not in ("budget", "signature", "shapes")}
+
+
+def loader(**keywords: Any) -> Load:
+    """Loads such copies in edgert."""
+
+    def load(model: bytes) -> Run:
+        runner = Runner(model, **for_copies(keywords))
+        return lambda inputs: runner.run(*inputs)
+
+    return load
+
+
 def observe(runner: Runner, inputs: Sequence[Array], observer: Observer) -> tuple[Array, ...]:
     """One run with every operator of the file kept apart."""
     session = session_of(runner)
@@ -90,4 +99,5 @@ def tosa_oracle(source: Any, **keywords: Any) -> Oracle:
         )
         return found | dict(zip(graph.outputs, outputs, strict=True))
 
-    return Oracle(values, None, {op.id for op, choice in chosen if choice.backend == "tosa"})
+    taken = {op.id for op, choice in chosen if choice.backend == "tosa"}
+    return Oracle(values, None, taken, loader(backend=["tosa", "numpy"], **kept))

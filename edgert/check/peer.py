@@ -13,15 +13,28 @@ from weakref import finalize
 
 from edgert.check import worker
 from planner.errors import InputError, UnsupportedError
-from planner.graph import Array
+from planner.graph import Array, Graph, Model, Tensor
+from planner.tflite import write_model
 
 Run = Callable[[Sequence[Array]], Sequence[Array]]  # a loaded model, which keeps its state from call to call
+Load = Callable[[bytes], Run]
 
 NAMES = {"tflite": "tflite-runtime", "litert": "LiteRT"}
+
+# A peer can be imported and still be unusable, which shows only when it loads a model.
+_EMPTY_MODEL = write_model(Model((Graph((Tensor("x", (1,), "float32"),), (), (0,), (0,)),)))
 
 
 class PeerRefusal(UnsupportedError):
     """The peer refused a model, or crashed on it."""
+
+
+class PeerCrash(PeerRefusal):
+    """The peer's process died."""
+
+
+class BrokenPeer(InputError):
+    """The peer is installed, but can load no model at all."""
 
 
 class Peer:
@@ -46,12 +59,26 @@ class Peer:
                 self._process = subprocess.Popen(
                     command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
                 )
-                assert self._process.stdout
-                pickle.load(self._process.stdout)
+                assert self._process.stdin and self._process.stdout
+                pickle.dump(_EMPTY_MODEL, self._process.stdin, protocol=4)
+                self._process.stdin.flush()
+                numpy_version, problem = pickle.load(self._process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
                 self.close()
                 raise InputError(f"{self.python} cannot import {worker.PACKAGES[self.rounding]}") from None
+            if problem:
+                self.close()
+                raise BrokenPeer(self._diagnosis(numpy_version, problem))
         return self._process
+
+    def _diagnosis(self, numpy_version: str, problem: str) -> str:
+        found = f"{NAMES[self.rounding]} is installed for {self.python}, but can load no model"
+        if self.rounding == "tflite" and not numpy_version.startswith("1."):
+            return (
+                f"{found}: it was built for numpy 1, and that Python has numpy {numpy_version}. "
+                "Install 'numpy<2' there, or ai-edge-litert"
+            )
+        return f"{found}: {problem}"
 
     def run(self, model: bytes, runs: Sequence[Sequence[Array]], kernels: str = "BUILTIN_REF") -> list[list[Array]]:
         """The outputs of each run, all made on one interpreter; `kernels` names an OpResolverType."""
@@ -73,6 +100,7 @@ class Peer:
         assert process.stdin and process.stdout
         request["runs"] = [[worker.pack(array) for array in run] for run in runs]
         request["forget"] = [self._unused.pop() for _ in range(len(self._unused))]
+        refusal = f"{worker.PACKAGES[self.rounding]} cannot run this model"
         late = threading.Event()
 
         def stop() -> None:
@@ -88,14 +116,16 @@ class Peer:
             reply = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             self.close()
-            reply = f"it gave no answer within {self.timeout:g} s" if late.is_set() else "it crashed"
+            if not late.is_set():
+                raise PeerCrash(f"{refusal}: it crashed") from None
+            reply = f"it gave no answer within {self.timeout:g} s"
         except BaseException:
             self.close()  # or the next request would get this one's reply
             raise
         finally:
             timer.cancel()
         if isinstance(reply, str):
-            raise PeerRefusal(f"{worker.PACKAGES[self.rounding]} cannot run this model: {reply}")
+            raise PeerRefusal(f"{refusal}: {reply}")
         return [[worker.unpack(packed) for packed in outputs] for outputs in reply]
 
     def close(self) -> None:
@@ -105,12 +135,17 @@ class Peer:
             process.communicate()
 
 
-def installed_peers(python: str | None, rounding: str | None, timeout: float | None) -> Generator[Peer, None, None]:
-    """Each peer that `python` has, or the one for `rounding`. A peer is closed when the next is asked for."""
+def installed_peers(
+    python: str | None, rounding: str | None, timeout: float | None, complain: Callable[[str], None]
+) -> Generator[Peer, None, None]:
+    """Each working peer that `python` has, or the one for `rounding`. A peer is closed when the next is asked for."""
     for each in [rounding] if rounding else NAMES:
         peer = Peer(each, python or sys.executable, timeout)
         try:
             peer.start()
+        except BrokenPeer as error:
+            complain(str(error))
+            continue
         except InputError:
             continue
         try:

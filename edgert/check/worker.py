@@ -59,11 +59,19 @@ def _output(interpreter: Any, detail: dict[str, Any]) -> Any:
 
 
 def main() -> None:
+    """The first request is a model that any sound peer loads. The reply is numpy's version, and any problem."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # the peers print to standard output
-    module = import_module(f"{PACKAGES[sys.argv[1]]}.interpreter")
+    import_module(PACKAGES[sys.argv[1]])
+    problem = None
+    try:
+        trial = pickle.load(sys.stdin.buffer)
+        module = import_module(f"{PACKAGES[sys.argv[1]]}.interpreter")
+        module.Interpreter(model_content=trial)
+    except Exception as error:
+        problem = repr(error)
     kept: dict[int, Any] = {}
-    reply: Any = "ready"
+    reply: Any = (import_module("numpy").__version__, problem)
     while True:
         pickle.dump(reply, replies, protocol=4)
         replies.flush()
@@ -73,8 +81,8 @@ def main() -> None:
             return
         try:
             reply = _serve(module, kept, request)
-        except (ValueError, RuntimeError) as error:
-            reply = str(error)
+        except Exception as error:  # whatever a peer raises goes to the parent as text
+            reply = str(error) or repr(error)
 
 
 if __name__ == "__main__":

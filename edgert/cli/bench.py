@@ -11,12 +11,13 @@ from typing import Any
 import edgert
 from edgert.backends.native.isa import current_isa
 from edgert.bench.measure import KERNELS, measure
-from edgert.check.compare import MAX_ITERATIONS, finishing
-from edgert.check.inputs import InputMaker, Sample
+from edgert.check.calls import MAX_ITERATIONS
+from edgert.check.inputs import Sample
 from edgert.check.peer import NAMES, installed_peers
+from edgert.check.samples import choose_samples
 from edgert.check.worker import PACKAGES
 from edgert.cli.options import add_plan_options, plan_keywords, require_other_file
-from edgert.cli.output import YES, print_json, print_table, say
+from edgert.cli.output import YES, note, print_json, print_table, say
 from edgert.planning import details
 from edgert.runtime.profile import profile, record, trace
 from planner.errors import InputError, UnsupportedError
@@ -53,7 +54,7 @@ def main(args: argparse.Namespace) -> int:
     require_other_file([args.trace] if args.trace is not None else [], [args.model])
     keywords = plan_keywords(args)
     with edgert.Runner(args.model, max_iterations=MAX_ITERATIONS, **keywords) as runner:
-        plan, inputs = runner.plan, _inputs(runner, args.signature)
+        plan, inputs = runner.plan, _inputs(runner)
         document: Document = {
             "model": args.model,
             "backends": list(details(plan).backends),
@@ -77,20 +78,22 @@ def main(args: argparse.Namespace) -> int:
     return YES
 
 
-def _inputs(runner: edgert.Runner, signature: str | None) -> Sequence[Array]:
-    maker = InputMaker(details(runner.plan).model, 0, signature, [spec.shape for spec in runner.inputs])
-    samples, endless = finishing(runner, [Sample("random inputs", maker.random()) for _ in range(_TRIES)])
+def _inputs(runner: edgert.Runner) -> Sequence[Array]:
+    samples, left_out, _ = choose_samples(runner, 0, lambda maker: [Sample("", maker.random()) for _ in range(_TRIES)])
     if not samples:
-        raise InputError(f"the model does not finish on random inputs: {endless['random inputs']}")
+        raise InputError(f"the model does not finish on random inputs: {next(iter(left_out.values()))}")
     return samples[0].inputs
 
 
 def _peers(args: argparse.Namespace, inputs: Sequence[Array], ours: Document) -> list[Document]:
-    rows = []
-    with closing(installed_peers(args.peer_python, None, None)) as peers:
+    broken: list[str] = []
+    with closing(installed_peers(args.peer_python, None, None, broken.append)) as peers:
         found = [(peer.rounding, peer.python) for peer in peers]
     if args.peer_python and not found:
-        raise InputError(f"{args.peer_python} cannot import {' or '.join(NAMES.values())}")
+        raise InputError("\n".join(broken) or f"{args.peer_python} cannot import {' or '.join(NAMES.values())}")
+    for problem in broken:
+        note(problem)
+    rows = []
     for rounding, python in found:
         for name, kernels in KERNELS.items():
             row: Document = {"peer": NAMES[rounding], "kernels": name}

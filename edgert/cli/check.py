@@ -8,12 +8,15 @@ from contextlib import closing
 from typing import Any
 
 import edgert
-from edgert.check.compare import MAX_ITERATIONS, Report, compare, drift, finishing
-from edgert.check.criteria import Tally
-from edgert.check.inputs import InputMaker, Sample
+from edgert.check.calls import MAX_ITERATIONS
+from edgert.check.compare import Report, compare, drift
+from edgert.check.criteria import PEER_FAULT, Tally
+from edgert.check.faults import fatal_faults
+from edgert.check.inputs import Sample
 from edgert.check.oracles import peer_oracle, tosa_oracle
-from edgert.check.peer import NAMES, PeerRefusal, installed_peers
+from edgert.check.peer import NAMES, PeerCrash, PeerRefusal, installed_peers
 from edgert.check.real import file_samples
+from edgert.check.samples import choose_samples
 from edgert.cli.options import add_plan_options, at_least, plan_keywords
 from edgert.cli.output import NO, YES, note, print_json, print_table, say
 from edgert.planning import details
@@ -53,7 +56,8 @@ def main(args: argparse.Namespace) -> int:
     keywords = plan_keywords(args) | {"max_iterations": args.max_iterations}
     with edgert.Runner(args.model, **keywords) as runner:
         model = details(runner.plan).model
-        samples, left_out = finishing(runner, _samples(runner, args))
+        real = file_samples(runner, args.inputs)
+        samples, left_out, narrowed = choose_samples(runner, args.seed, lambda maker: maker.samples(args.runs), real)
     if not samples:
         raise InputError(f"no input let the model finish: {next(iter(left_out.values()))}. Pass an input that does")
     if args.against == "tosa":
@@ -67,6 +71,7 @@ def main(args: argparse.Namespace) -> int:
         **about,
         "runs": report.runs,
         "left_out": left_out,
+        "narrowed": narrowed,
         "layers": [_row(tally, "kind") for tally in report.layers],
         "outputs": [_row(tally, "name") for tally in report.outputs],
     }
@@ -79,12 +84,6 @@ def main(args: argparse.Namespace) -> int:
     else:
         _print(document, args.layers)
     return YES if document.get("matches", True) else NO
-
-
-def _samples(runner: edgert.Runner, args: argparse.Namespace) -> list[Sample]:
-    """Real inputs come first, so that a model with state sees them as it would in use."""
-    maker = InputMaker(details(runner.plan).model, args.seed, args.signature, [spec.shape for spec in runner.inputs])
-    return file_samples(runner, args.inputs) + maker.samples(args.runs)
 
 
 def _against_tosa(args: argparse.Namespace, samples: Sequence[Sample], keywords: Document) -> tuple[Report, Document]:
@@ -103,7 +102,7 @@ def _against_peer(
 ) -> tuple[Report, Document]:
     """tflite-runtime if it is there and runs the model, and otherwise LiteRT."""
     refusals: list[str] = []
-    with closing(installed_peers(args.peer_python, args.rounding, args.timeout)) as peers:
+    with closing(installed_peers(args.peer_python, args.rounding, args.timeout, refusals.append)) as peers:
         for peer in peers:
             try:
                 if args.against == "default":
@@ -113,6 +112,8 @@ def _against_peer(
                     report = compare(args.model, samples, oracle, **keywords | {"rounding": peer.rounding})
             except PeerRefusal as error:
                 refusals.append(str(error).strip())
+                if isinstance(error, PeerCrash):
+                    refusals += [f"a known cause of that is {fault}" for fault in fatal_faults(model)]
                 continue
             for refusal in refusals:
                 note(refusal)
@@ -133,6 +134,7 @@ def _row(tally: Tally, label: str) -> Document:
         label: tally.kind,
         "rule": tally.rule.name.lower(),
         "verdict": tally.verdict,
+        "reason": tally.excuse.reason if tally.excuse and not tally.failure else None,
         "largest_error": worst.largest,
         "differing": worst.differing,
         "size": worst.size,
@@ -147,6 +149,8 @@ def _print(document: Document, every_layer: bool) -> None:
     say(f"{subject} against {document['oracle']}, on {len(runs)} inputs")
     for name, reason in document["left_out"].items():
         say(f"Left out {name}: {reason}")
+    if document["narrowed"]:
+        say(f"In the made-up inputs, {document['narrowed']}")
     shown = [row for row in layers if every_layer or drifting or row["verdict"] not in ("equal", "close")]
     rows = [(row["id"], row["kind"], row) for row in shown]
     rows += [(f"output {row['id']}", row["name"][-40:], row) for row in outputs]
@@ -166,7 +170,16 @@ def _print(document: Document, every_layer: bool) -> None:
         say(f"TOSA takes operators {', '.join(document['tosa_operators'])}.")
     verdicts = [row["verdict"] for row in layers]
     say(f"Layers: {', '.join(f'{verdicts.count(each)} {each}' for each in dict.fromkeys(verdicts)) or 'none'}.")
-    say("The model matches." if document["matches"] else f"First difference: {document['difference']}.")
+    excused: dict[tuple[str, str], list[str]] = {}
+    for name, _, row in rows:
+        if row["reason"]:
+            excused.setdefault((row["verdict"], row["reason"]), []).append(name)
+    for (verdict, reason), names in excused.items():
+        say(f"{verdict.capitalize()} in {', '.join(names)}: {reason}.")
+    if not document["matches"]:
+        say(f"First difference: {document['difference']}.")
+    else:
+        say(f"The model matches{' wherever the peer is right' * (PEER_FAULT in verdicts)}.")
 
 
 def _figures(row: Document) -> tuple[str, str]:

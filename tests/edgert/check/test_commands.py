@@ -4,12 +4,16 @@ import json
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from edgert.check.oracles import peer_oracle
 from edgert.cli import check, main
+from tests.edgert.check.test_faults import FAULTS, summed_then_shifted
+from tests.edgert.check.test_samples import shifted_lookup
+from tests.support.commands import saved
 from tests.support.environment import ROOT, model_path, need, peer
 
 DEMO = str(ROOT / "examples/shapes.tflite")
@@ -63,6 +67,63 @@ def test_check_without_a_peer_points_to_the_extra(command, tmp_path):
 def test_check_says_when_no_peer_runs_the_model(command):
     answer = command("check", model_path("wide/keyword_svdf"), "--peer-python", peer("tflite").python, status=2)
     assert "only TFLite Micro" in answer["error"]
+
+
+def test_check_says_where_the_peer_is_at_fault(command, capsys, tmp_path):
+    words = ["check", saved(tmp_path / "sum.tflite", summed_then_shifted(3)), "--peer-python", peer("tflite").python]
+    answer = command(*words)
+    assert (answer["matches"], [row["verdict"] for row in answer["layers"]]) == (True, ["peer at fault", "equal"])
+    assert main(list(map(str, words))) == 0
+    assert capsys.readouterr().out.splitlines()[-3:] == [
+        "Peer at fault in 0: tflite-runtime reads the operand of an int8 SUM as uint8.",
+        "Peer at fault in output 0: it follows a layer that the peer gets wrong.",
+        "The model matches wherever the peer is right.",
+    ]
+
+
+def test_check_names_a_known_cause_of_the_peers_crash(command, tmp_path):
+    path = saved(tmp_path / "flat.tflite", FAULTS["flat softmax"][0])
+    error = command("check", path, "--rounding", "litert", "--peer-python", peer("litert").python, status=2)["error"]
+    assert "it crashed\na known cause of that is operator 0 (SOFTMAX): the reference overflows" in error
+
+
+@pytest.fixture
+def mismatched_peer(monkeypatch, tmp_path):
+    """Makes the real tflite-runtime importable beside this Python's numpy 2."""
+    need(not np.__version__.startswith("1."), "numpy 2")
+    (package,) = Path(peer("tflite").python).parents[1].glob("lib/*/site-packages/tflite_runtime")
+    (tmp_path / package.name).symlink_to(package)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+
+def test_tflite_runtime_under_numpy_2_is_named_as_the_cause(mismatched_peer, command, capsys):
+    peer("litert")
+    cause = f"built for numpy 1, and that Python has numpy {np.__version__}. Install 'numpy<2'"
+    assert cause in command("check", DEMO, "--rounding", "tflite", status=2)["error"]
+    for words in (["check", DEMO], ["bench", DEMO, "--seconds", "0"]):
+        assert main(words) == 0
+        printed = capsys.readouterr()
+        assert cause in printed.err
+        assert "LiteRT" in printed.out
+
+
+def test_both_commands_make_up_indices_that_fit(command, capsys, tmp_path):
+    path = saved(tmp_path / "shifted.tflite", shifted_lookup(-1, 20))
+    assert main(["check", str(path), "--peer-python", peer("tflite").python]) == 0
+    assert "input 'ids' takes values from 1 to 12, since with wider ones operator 1 (GATHER)" in capsys.readouterr().out
+    assert command("bench", path, "--seconds", 0, "--no-peer")["runs"] == 1
+
+
+def test_both_commands_say_when_no_made_up_index_fits(command, tmp_path):
+    path = saved(tmp_path / "far.tflite", shifted_lookup(-1000, 20))
+    words = ("--peer-python", peer("tflite").python)
+    for name in ("check", "bench"):
+        assert "refuses every range of values that was tried" in command(name, path, *words, status=2)["error"]
+    np.save(tmp_path / "good.npy", np.full(300, 1007, np.int32))
+    answer = command("check", path, tmp_path / "good.npy", *words)
+    assert (answer["matches"], list(answer["left_out"])) == (True, ["the made-up inputs"])
+    np.save(tmp_path / "bad.npy", np.full(300, 1020, np.int32))
+    assert "the index 20 for an axis of 20" in command("check", path, tmp_path / "bad.npy", *words, status=2)["error"]
 
 
 def test_check_shows_the_drift_of_the_default_kernels(capsys):

@@ -10,13 +10,12 @@ from edgert.check.criteria import Rule, Tally, distance, end_to_end_rules
 from edgert.check.inputs import InputMaker, Sample
 from edgert.check.oracles import peer_oracle
 from edgert.check.peer import Peer, PeerRefusal
-from planner.tflite import read_model
+from planner.graph import Model
+from planner.tflite import read_model, write_model
+from tests.edgert.check.harness import against, break_kernel, verdicts
+from tests.edgert.check.test_faults import loop, weights
 from tests.support.environment import model_path, peer
-from tests.support.models import Builder, constant, single, tensor
-
-
-def verdicts(tallies):
-    return [tally.verdict for tally in tallies]
+from tests.support.models import Builder, constant, tensor
 
 
 def float_then_quantized(offset=0.25, step=3):
@@ -25,12 +24,6 @@ def float_then_quantized(offset=0.25, step=3):
     stored = builder.add("QUANTIZE", [shifted], tensor([4000], "int8", 0.03))
     stepped = builder.add("ADD", [stored, constant([step], "int8", 0.03)], tensor([4000], "int8", 0.03))
     return builder.model([builder.add("DEQUANTIZE", [stepped], tensor([4000]))])
-
-
-def against(ours, theirs, **changes):
-    """Compares one model with the peer's results for another."""
-    model = read_model(theirs)
-    return compare(ours, InputMaker(model).samples(2), peer_oracle(peer("tflite"), model)._replace(**changes))
 
 
 def test_a_wrong_layer_is_named_and_those_after_it_are_cleared():
@@ -96,6 +89,8 @@ def test_the_rule_for_outputs(name, rule):
         (np.array(True), np.array(False), 1, False),
         (np.float32([0.5, 8192]), np.float32([0, 8192]), 0.5, True),
         (np.float32([1, 8192]), np.float32([0, 8192]), 1, False),
+        (np.float32([2**-110]), np.float32([0]), 2**-110, True),
+        (np.float32([2**-100]), np.float32([0]), 2**-100, False),
         (np.float32([np.nan, np.inf]), np.float32([np.nan, np.inf]), 0, True),
         (np.float32([1, np.inf]), np.float32([2, np.inf]), 1, False),
         (np.float32([np.nan]), np.float32([1]), math.inf, False),
@@ -121,17 +116,45 @@ def test_drift_of_the_default_kernels():
     assert max(tally.worst.largest for tally in report.layers) >= 1
 
 
-def test_inputs_that_are_indices_stay_in_range():
-    content = single("GATHER", [constant(np.ones((5, 7), np.float32)), tensor([300], "int32")], tensor([]), axis=1)
-    samples = InputMaker(read_model(content)).samples(1)
-    assert [sorted(set(sample.inputs[0].tolist())) for sample in samples] == [list(range(7)), [0], [6], [0, 6]]
+def hybrid_layer(builder, source, made):
+    return builder.add("FULLY_CONNECTED", [source, weights((16, 16)), None], made)
 
 
-def test_the_seed_decides_the_inputs():
-    model = read_model(float_then_quantized())
-    first, again, other = (InputMaker(model, seed).random()[0] for seed in (1, 1, 2))
-    assert np.array_equal(first, again)
-    assert not np.array_equal(first, other)
+def remembering():
+    """Reads what a hybrid layer made of the run before."""
+    setup, builder = Builder(), Builder()
+    handles = [each.add("VAR_HANDLE", [], tensor((), "resource"), shared_name="last") for each in (setup, builder)]
+    setup.add("ASSIGN_VARIABLE", [handles[0], constant(np.zeros((1, 16), np.float32))], [])
+    builder.add("CALL_ONCE", [], [], init_subgraph_index=1)
+    last = builder.add("READ_VARIABLE", [handles[1]], tensor([1, 16]))
+    copy = builder.add("NEG", [last], tensor([1, 16]))
+    builder.add("ASSIGN_VARIABLE", [handles[1], hybrid_layer(builder, tensor([1, 16]), tensor([1, 16]))], [])
+    return write_model(Model((builder.graph([copy]), setup.graph([]))))
+
+
+def test_a_wrong_run_counts_in_a_layer_that_cannot_run_alone(monkeypatch):
+    content = remembering()
+    assert against(content, content).first_difference is None
+    break_kernel(monkeypatch, "READ_VARIABLE", lambda array: array * np.float32(1.01))
+    tally = against(content, content).first_difference
+    assert (tally.kind, tally.rule, tally.runs, tally.failure[0]) == ("READ_VARIABLE", Rule.LOOSE, 5, 1)
+
+
+def test_such_a_layer_may_be_as_far_off_as_the_optimised_kernels(monkeypatch):
+    def optimised(copy):
+        run = peer("tflite").open(copy)
+        return lambda inputs: [array * np.float32(1.02) for array in run(inputs)]
+
+    break_kernel(monkeypatch, "READ_VARIABLE", lambda array: array * np.float32(1.01))
+    report = against(remembering(), remembering(), optimised=optimised)
+    assert report.layers[0].verdict == "as close as the peer"
+
+
+def test_only_the_subgraphs_that_an_operator_calls_decide_its_rule():
+    model = read_model(loop(lambda b, x, y: [b.add("ADD", [x, y], tensor([2])), y]))
+    other = Builder()
+    model = Model((*model.graphs, other.graph([hybrid_layer(other, tensor([1, 16]), tensor([1, 16]))])))
+    assert end_to_end_rules(model)[model.graphs[0].outputs[0]] == Rule.CLOSE
 
 
 def test_a_peer_that_never_returns_is_stopped_and_starts_again():

@@ -1,0 +1,165 @@
+"""Judges one operator of a model, and looks for evidence before it calls a difference edgert's fault."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from edgert.check.copies import Alone, Case, called, holding, results_of
+from edgert.check.criteria import CANCELLED, PEER_FAULT, Distance, Excuse, Rule, Tally, distance, own_rule
+from edgert.check.faults import Fault, known_fault
+from edgert.check.oracles import Oracle, Values
+from edgert.check.peer import Load, PeerRefusal
+from edgert.check.rounding import rounding_bound
+from planner.errors import Error
+from planner.graph import ABSENT, Array, Model, Operator
+from planner.lower.support import CALLS
+
+_SPOILED = Excuse(PEER_FAULT, "it cannot be compared, since it follows a layer that the peer gets wrong")
+
+
+class Setting(NamedTuple):
+    """What the layers of one comparison share."""
+
+    model: Model
+    oracle: Oracle
+    load: Load  # edgert
+    rules: Mapping[int, Rule]  # from end to end, by tensor
+    constants: Collection[int]  # the tensors that are computed from constants
+    look_inside: Callable[[Case, Sequence[Array]], Excuse | None]  # given a call and edgert's results
+
+
+class Evidence(NamedTuple):
+    """What is known of one run. The layers add to the three sets as they are judged."""
+
+    run: int
+    expected: Values
+    optimised: Values  # some tensors from the peer's optimised kernels, run on the whole model
+    drifted: set[int]  # the tensors in which edgert's values are not the oracle's
+    magnified: set[int]  # those beyond the tolerance through float arithmetic, and not through a quantization
+    blamed: set[int]  # those that a fault of the peer has reached
+
+    def note_peer_error(self, tally: Tally, indices: Sequence[int]) -> None:
+        """The distance from a reference that is known to be wrong allows nothing."""
+        for index in indices:
+            if index in self.optimised and index not in self.blamed:
+                tally.peer_error = max(tally.peer_error, distance(self.optimised[index], self.expected[index]).largest)
+
+
+def _distances(found: Sequence[Array], expected: Sequence[Array]) -> list[Distance]:
+    return [distance(*pair) for pair in zip(found, expected, strict=True)]
+
+
+class Layer:
+    """Where an operator's inputs have drifted, it is run again alone, on the oracle's."""
+
+    def __init__(self, setting: Setting, op: Operator) -> None:
+        model, oracle = setting.model, setting.oracle
+        graph = model.graphs[0]
+        self._setting, self._node = setting, graph.node(op)
+        self.results = results_of(graph, op)
+        self.tally = Tally(op.id, op.kind, own_rule(model, self._node))
+        operands = [graph.tensors[index] for index in op.inputs if index != ABSENT]
+        # Its copies must see every run to have the oracle's state.
+        self._stateful = any(tensor.variable for tensor in operands)
+        inner = [tensor for each in called(model, op) for tensor in each.tensors]
+        resources = any(tensor.type == "resource" for tensor in (*operands, *self._node.outputs, *inner))
+        self.separable = not resources and not any(tensor.variable for tensor in inner)
+        if not self.separable:
+            # What it reads from variables cannot be replaced, so it answers to the rule of all that feeds them.
+            self.tally.rule = max(self.tally.rule, *(setting.rules[index] for index in self.results))
+        self._ours = Alone(setting.load)
+        self._reference, self._optimised = (load and Alone(load) for load in (oracle.reference, oracle.optimised))
+
+    def judge(self, arrays: Sequence[Array], evidence: Evidence) -> None:
+        op, tally = self._node.op, self.tally
+        found = _distances(arrays, [evidence.expected[index] for index in self.results])
+        inputs_drifted = not evidence.drifted.isdisjoint(op.inputs)
+        blame = self._trace(found, evidence)
+        if self._setting.oracle.operators is not None and op.id not in self._setting.oracle.operators:
+            return
+        if not self.separable:
+            tally.add(evidence.run, found, _SPOILED if blame else None)
+            evidence.note_peer_error(tally, self.results)
+            return
+        accepted = all(map(tally.accepts, found))
+        if accepted and not self._stateful and tally.rule != Rule.LOOSE:
+            tally.add(evidence.run, found)
+            return
+        case = self._case(evidence.expected)
+        if self._stateful or (inputs_drifted and not accepted):
+            try:
+                arrays = self._ours(case)
+            except Error:
+                if not blame:
+                    raise
+                tally.add(evidence.run, found, _SPOILED)  # the peer's operands do not fit the operator
+                return
+        found, excuse = self._examine(case, arrays, [evidence.expected[index] for index in self.results])
+        tally.add(evidence.run, found, excuse)
+        if excuse and excuse.verdict == PEER_FAULT:
+            evidence.blamed.update(self.results)
+
+    def _trace(self, found: Sequence[Distance], evidence: Evidence) -> bool:
+        """Passes what is known of the operands on to the results. Returns whether a fault of the peer reaches them."""
+        inputs = self._node.op.inputs
+        # State may hold anything that was computed before.
+        blame = not evidence.blamed.isdisjoint(inputs) if self.separable else bool(evidence.blamed)
+        for index, each in zip(self.results, found, strict=True):
+            if each.differing:
+                evidence.drifted.add(index)
+            if not each.close and (self._setting.rules[index] == Rule.CLOSE or evidence.magnified.intersection(inputs)):
+                evidence.magnified.add(index)
+            if blame and not self.tally.accepts(each):
+                evidence.blamed.add(index)
+        return blame
+
+    def _case(self, expected: Values) -> Case:
+        node, graph = self._node, self._setting.model.graphs[0]
+        computed = [
+            (position, index)
+            for position, (index, tensor) in enumerate(zip(node.op.inputs, node.inputs, strict=True))
+            if tensor and tensor.data is None and not tensor.variable and index in expected
+        ]
+        filled = {index: holding(graph.tensors[index], expected[index]) for _, index in computed}
+        inputs = tuple(filled.get(index, tensor) for index, tensor in zip(node.op.inputs, node.inputs, strict=True))
+        given = tuple(position for position, index in computed if index not in self._setting.constants)
+        return Case(self._setting.model, node._replace(inputs=inputs), given)
+
+    def _examine(
+        self, case: Case, ours: Sequence[Array], theirs: Sequence[Array]
+    ) -> tuple[list[Distance], Excuse | None]:
+        """Both sides' results are for the same operands."""
+        tally, found = self.tally, _distances(ours, theirs)
+        accepted = all(map(tally.accepts, found))
+        if not accepted and tally.rule == Rule.CLOSE and self._reference:
+            with suppress(PeerRefusal):
+                bound = rounding_bound(case, theirs[0], self._reference)
+                if bound is not None and distance(ours[0], theirs[0], bound).close:
+                    return found, CANCELLED
+        fault = known_fault(case.model, case.node, self._setting.oracle.rounding)
+        if fault and self._reference and (self._stateful or not accepted):
+            with suppress(PeerRefusal):
+                right = fault.second_opinion(case, self._reference, ours)
+                if not all(map(tally.accepts, _distances(theirs, right))):
+                    remaining = _distances(ours, right)
+                    allowed = self._optimised_error(case, right, fault, ours)
+                    if all(tally.accepts(each) or each.largest <= allowed for each in remaining):
+                        return found, Excuse(PEER_FAULT, fault.reason)
+                    return remaining, None
+        tally.peer_error = max(tally.peer_error, self._optimised_error(case, theirs))
+        if case.node.kind in CALLS and not all(map(tally.allows, found)):
+            return found, self._setting.look_inside(case, ours)
+        return found, None
+
+    def _optimised_error(
+        self, case: Case, right: Sequence[Array], fault: Fault | None = None, ours: Sequence[Array] = ()
+    ) -> float:
+        """How far off the peer's optimised kernels are, where the rule allows as much."""
+        if self.tally.rule == Rule.LOOSE and self._optimised:
+            with suppress(PeerRefusal):  # then nothing more is allowed
+                found = fault.second_opinion(case, self._optimised, ours) if fault else self._optimised(case)
+                return max((each.largest for each in _distances(found, right) if each.largest < math.inf), default=0.0)
+        return 0.0
