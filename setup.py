@@ -8,7 +8,8 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
 SOURCES = Path("edgert/backends/native/csrc")
-RESOURCES = ["py.typed", "*.pyi", "*.cl", "*.html", "*.css", "*.js"]
+# These may lie in a folder that is no package, as the OpenCL kernels do.
+RESOURCES = [f"**/{pattern}" for pattern in ("py.typed", "*.pyi", "*.cl", "*.html", "*.css", "*.js")]
 
 
 class OptionalBuild(build_ext):

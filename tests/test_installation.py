@@ -5,12 +5,15 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import edgert
+from edgert.backends.registry import _BUILT_IN as BACKENDS
+from edgert.cli import _COMMANDS as COMMANDS
 from tests.support.environment import ROOT, need, program
 
 pytestmark = pytest.mark.skipif(
@@ -19,7 +22,19 @@ pytestmark = pytest.mark.skipif(
 )
 
 MODEL = ROOT / "examples/shapes.tflite"
+PICTURE = np.random.default_rng(0).integers(-128, 128, (1, 32, 32, 3), np.int8)
 MOST_BYTES = 3_000_000
+# Where each of the checkout's folders is installed.
+FOLDERS = {"edgert": "edgert", "planner": "planner", "configs": "planner/configs"}
+# Arguments that lead each command to its optional parts. A command that is not here must succeed with none.
+ARGUMENTS = {
+    "plan": [MODEL, "--device", "stm32h743", "--report", "plan.html", "--export-tflm", "planned.tflite"],
+    "run": [MODEL, ROOT / "examples/circle.png", "--labels", ROOT / "examples/shapes_labels.txt"],
+    "check": [MODEL, "--runs", 1],
+    "bench": [MODEL, "--seconds", 0.01, "--profile"],
+    "inspect": [MODEL],
+    "export": [MODEL, "--tosa", "shapes.tosa"],
+}
 
 
 def call(*command, cwd=None, **variables):
@@ -37,9 +52,13 @@ def python_for(version):
     return found[0]
 
 
+def tracked(*folders):
+    return call(program("git"), "ls-files", "-z", *folders, cwd=ROOT).stdout.split("\0")[:-1]
+
+
 def checkout(folder):
     """A repository with the tracked files as they stand in the working tree."""
-    for name in call(program("git"), "ls-files", "-z", cwd=ROOT).stdout.split("\0")[:-1]:
+    for name in tracked():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, folder / name)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
@@ -48,44 +67,84 @@ def checkout(folder):
     return folder
 
 
-def assert_works(folder, version, numpy, source, native, **variables):
-    environment = folder / f"python{version}"
-    call(python_for(version), "-m", "venv", environment)
-    pip = [environment / "bin/python", "-m", "pip", "install", "--no-cache-dir"]
-    call(*pip, "--no-compile", numpy, "pyyaml")
-    call(*pip, source, **variables)
+class Installation:
+    """A new environment with edgert in it, whose programs run in a folder that holds no source."""
 
-    command = environment / "bin/edgert"
-    plan = json.loads(call(command, "plan", MODEL, "--device", "rpi4.yaml", "--json", cwd=folder).stdout)
+    def __init__(self, folder, version, numpy, source, **variables):
+        self.folder = folder / f"python{version}"
+        call(python_for(version), "-m", "venv", self.folder)
+        pip = [self.folder / "bin/python", "-m", "pip", "install"]
+        call(*pip, "--no-compile", numpy, "pyyaml")
+        call(*pip, "--no-cache-dir", source, **variables)
+        (self.site,) = self.folder.glob("lib/*/site-packages")
+        np.save(self.folder / "picture.npy", PICTURE)
+
+    def call(self, name, *arguments):
+        return call(self.folder / "bin" / name, *arguments, cwd=self.folder, XDG_CACHE_HOME=str(self.folder / "cache"))
+
+    def answer(self, *words):
+        return json.loads(self.call("edgert", *words, "--json").stdout)
+
+    def files(self):
+        return [path for name in ("edgert*", "planner") for path in self.site.glob(f"{name}/**/*") if path.is_file()]
+
+
+def assert_works(installation, native):
+    found = installation.call("python", "-c", "import edgert, planner; print(edgert.__file__, planner.__file__)")
+    assert found.stdout.count(str(installation.site)) == 2
+    assert_complete(installation.site)
+    assert bool(list(installation.site.glob("edgert/backends/native/*.so"))) == native
+    plan = installation.answer("plan", MODEL, "--device", "rpi4.yaml")
     assert plan["arena_bytes"] == edgert.plan(MODEL, device="rpi4").arena_bytes
-    picture = np.random.default_rng(0).integers(-128, 128, (1, 32, 32, 3), np.int8)
-    np.save(folder / "picture.npy", picture)
-    ran = call(command, "run", MODEL, "picture.npy", "-o", "out.npz", cwd=folder)
-    (scores,) = np.load(folder / "out.npz").values()
-    np.testing.assert_array_equal(scores, edgert.Runner(MODEL).run(picture)[0])
-    assert ("numpy backend" in ran.stderr) != native
-
-    (site,) = environment.glob("lib/*/site-packages")
-    assert bool(list(site.glob("edgert/backends/native/*.so"))) == native
-    assert (site / "edgert/py.typed").exists()
-    return [path for name in ("edgert*", "planner") for path in site.glob(f"{name}/**/*") if path.is_file()]
+    assert ("numpy backend" in assert_exact(installation).stderr) != native
 
 
-def test_one_wheel_from_the_sdist_serves_every_python(tmp_path):
+def assert_complete(site):
+    """Every tracked file of the packages is installed, but for the C that the extension is compiled from."""
+    missing = [
+        name
+        for folder, place in FOLDERS.items()
+        for name in tracked(folder)
+        if not name.endswith((".c", ".h")) and not (site / place / Path(name).relative_to(folder)).is_file()
+    ]
+    assert not missing, "setup.py leaves these out"
+
+
+def assert_exact(installation, *flags):
+    ran = installation.call("edgert", "run", MODEL, "picture.npy", "-o", "out.npy", *flags)
+    np.testing.assert_array_equal(np.load(installation.folder / "out.npy"), edgert.Runner(MODEL).run(PICTURE)[0])
+    return ran
+
+
+def assert_every_part_works(installation):
+    for backend in BACKENDS:
+        operators = installation.answer("plan", MODEL, "--backend", backend)["operators"]
+        assert backend in {operator["backend"] for operator in operators}
+        assert_exact(installation, "--backend", backend)
+    for command in COMMANDS:
+        assert installation.answer(command, *ARGUMENTS.get(command, [])), command
+
+
+def test_one_wheel_from_the_sdist_serves_every_python_backend_and_command(tmp_path):
     call(sys.executable, "-m", "build", "--outdir", tmp_path, checkout(tmp_path / "source"))
     (wheel,) = tmp_path.glob("*-cp311-abi3-*.whl")
-    for version, numpy in (("3.11", "numpy==1.24.2"), ("3.13", "numpy>=2")):
-        files = assert_works(tmp_path, version, numpy, wheel, native=True)
-        assert sum(path.stat().st_size for path in files if path.suffix != ".pyc") < MOST_BYTES
-    if (size := sum(path.stat().st_size for path in files)) >= MOST_BYTES:
+    extras = ",".join(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"])
+    bare = Installation(tmp_path, "3.11", "numpy==1.24.2", wheel)
+    full = Installation(tmp_path, "3.13", "numpy>=2", f"{wheel}[{extras}]")
+    for installation in (bare, full):
+        assert_works(installation, native=True)
+        assert sum(path.stat().st_size for path in installation.files() if path.suffix != ".pyc") < MOST_BYTES
+    assert_every_part_works(full)
+    if (size := sum(path.stat().st_size for path in full.files())) >= MOST_BYTES:
         pytest.xfail(f"it works, but with the bytecode that pip compiles it takes {size:,} bytes")
 
 
 def test_from_a_git_url(tmp_path):
-    assert_works(tmp_path, "3.12", "numpy>=2", f"git+{checkout(tmp_path / 'source').as_uri()}", native=True)
+    url = f"git+{checkout(tmp_path / 'source').as_uri()}"
+    assert_works(Installation(tmp_path, "3.12", "numpy>=2", url), native=True)
 
 
 def test_from_the_sdist_without_a_compiler(tmp_path):
     call(sys.executable, "-m", "build", "--sdist", "--outdir", tmp_path, checkout(tmp_path / "source"))
     (sdist,) = tmp_path.glob("*.tar.gz")
-    assert_works(tmp_path, "3.11", "numpy>=2", sdist, native=False, CC="/no/compiler")
+    assert_works(Installation(tmp_path, "3.11", "numpy>=2", sdist, CC="/no/compiler"), native=False)
