@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgert.media.labels import Labels, parse_labels
+from edgert.media.labels import Labels, line_up, parse_labels, read_labels
 from edgert.runtime.arrays import TensorSpec
 from planner.errors import InputError
-from planner.files import read_text
 from planner.graph import Array, Graph, describe
 from planner.ops.detection import POSTPROCESS
 from planner.tflite.metadata import BoxFormat, TensorMetadata
@@ -54,15 +53,18 @@ def make_reading(
     detector = _postprocess(graph, outputs) or _described_detector(embedded, specs)
     # The outputs that labels can name, each with its number of classes where that is known.
     nameable = {detector.classes: detector.class_count} if detector else _nameable(specs)
-    labels = _given_labels(label_path, nameable, specs) if label_path is not None else {}
+    labels = _given_labels(label_path, nameable, specs, bool(detector)) if label_path is not None else {}
     remarks = [f"from {label_path}"] if labels else []
     for position, classes in nameable.items() if not labels else ():
         if file := embedded[position].labels:
             try:
-                labels[position] = parse_labels(file.text, f"the model's {file.name}", classes)
+                listing = parse_labels(file.text, f"the model's {file.name}")
+                labels[position] = line_up(listing, classes, detector=bool(detector))
                 remarks.append(f"{file.name}, embedded in the model")
             except InputError as error:
                 warnings.warn(str(error), stacklevel=1)
+    for doubt in dict.fromkeys(each.doubt for each in labels.values() if each.doubt):
+        warnings.warn(doubt, stacklevel=1)
     return Reading(specs, detector, labels, remarks + [each.remark for each in labels.values() if each.remark])
 
 
@@ -87,12 +89,15 @@ def _nameable(specs: Sequence[TensorSpec]) -> dict[int, int | None]:
     return found
 
 
-def _given_labels(path: str, nameable: dict[int, int | None], specs: Sequence[TensorSpec]) -> dict[int, Labels]:
-    text = read_text(path)
+def _given_labels(
+    path: str, nameable: dict[int, int | None], specs: Sequence[TensorSpec], detector: bool
+) -> dict[int, Labels]:
+    """Names the outputs that the file fits, and those that it may fit only if there are none."""
+    listing = read_labels(path)
     labels, problems = {}, []
     for position, classes in nameable.items():
         try:
-            labels[position] = parse_labels(text, path, classes)
+            labels[position] = line_up(listing, classes, detector=detector)
         except InputError as error:
             problems.append(error)
     if problems and not labels:
@@ -100,7 +105,7 @@ def _given_labels(path: str, nameable: dict[int, int | None], specs: Sequence[Te
     if not labels:
         found = ", ".join(describe(spec.dtype, spec.shape) for spec in specs)
         warnings.warn(f"the labels are not used: the outputs ({found}) are not scores or final boxes", stacklevel=1)
-    return labels
+    return {position: each for position, each in labels.items() if not each.doubt} or labels
 
 
 def _postprocess(graph: Graph, outputs: Sequence[int]) -> Detector | None:
@@ -153,7 +158,7 @@ def _is_scores(spec: TensorSpec) -> bool:
     return spec.dtype.kind in "iuf" and not _holds_classes(spec)
 
 
-def _ranked(spec: TensorSpec, array: Array, names: dict[int, str], top: int) -> list[dict[str, Any]]:
+def _ranked(spec: TensorSpec, array: Array, names: Mapping[int, str], top: int) -> list[dict[str, Any]]:
     """The best classes of each row. Ties go to the lower class."""
     rows = array.reshape(1, -1) if _is_vector(array.shape) or array.ndim != 2 else array
     entries = []
@@ -166,7 +171,7 @@ def _ranked(spec: TensorSpec, array: Array, names: dict[int, str], top: int) -> 
     return entries
 
 
-def _shares(array: Array, names: dict[int, str], top: int) -> list[dict[str, Any]]:
+def _shares(array: Array, names: Mapping[int, str], top: int) -> list[dict[str, Any]]:
     classes, counts = np.unique(array, return_counts=True)
     return [
         {"class": int(classes[at]), "label": names.get(int(classes[at])), "share": counts[at] / array.size}

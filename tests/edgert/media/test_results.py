@@ -42,6 +42,13 @@ def test_a_map_of_classes_gives_shares():
     assert [(each["label"], each["share"]) for each in entry["classes"]] == [("dog", 0.75), ("cat", 0.25)]
 
 
+def test_an_embedded_file_is_read_by_its_extension():
+    outputs = [np.array([[0.1, 0.9]], np.float32)]
+    embedded = TensorMetadata(labels=LabelFile("map.csv", "id,name,color\n0,cat,red\n1,dog,blue\n", False))
+    (entry,) = describe_outputs(reading(outputs, [embedded]), outputs, 1)
+    assert entry["top"][0]["label"] == "dog"
+
+
 def test_each_row_of_scores_is_ranked():
     outputs = [np.array([[0.1, 0.9], [0.7, 0.3]], np.float32)]
     (entry,) = describe_outputs(reading(outputs, [labelled()]), outputs, 1)
