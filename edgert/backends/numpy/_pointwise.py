@@ -82,7 +82,7 @@ def prepare_pointwise(node: Node, context: Context) -> RowFunction:
     most -= most % repeat
     layer = layer_of(node, context, filters, bias, repeat)
     tile_of = cache(lambda vectors: _tile(node, vectors, repeat))
-    asymmetric = is_asymmetric(node)
+    asymmetric = is_hybrid(node) and is_asymmetric(node)
 
     def plain(vectors: Array, out: Array, scratch: Array, do: Do) -> None:
         layer.multiply(vectors, matrix, out, out, do)
