@@ -51,7 +51,7 @@ def register_operator(
         return call
 
     define(name, facts=Facts(rule, pure=False))
-    kernel(name, types=ANY)(custom)
+    kernel(name, types=ANY, uses_blas=True)(custom)
     _registered.add(name)
 
 

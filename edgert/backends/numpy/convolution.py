@@ -29,7 +29,7 @@ def _convolution_needs(node: Node, rows: int) -> Needs:
     return pointwise_needs(node, rows) if _is_pointwise(node) else windowed_needs(node, rows)
 
 
-@kernel("CONV_2D", "DEPTHWISE_CONV_2D", types=_TYPES, by_rows=True, needs=_convolution_needs)
+@kernel("CONV_2D", "DEPTHWISE_CONV_2D", types=_TYPES, by_rows=True, needs=_convolution_needs, uses_blas=True)
 def _convolution(node: Node, context: Context) -> RowFunction:
     return prepare_pointwise(node, context) if _is_pointwise(node) else prepare_windowed(node, context)
 
@@ -40,6 +40,13 @@ def _fully_connected_refusal(node: Node) -> str | None:
     return None
 
 
-@kernel("FULLY_CONNECTED", types=_TYPES, refusal=_fully_connected_refusal, by_rows=True, needs=pointwise_needs)
+@kernel(
+    "FULLY_CONNECTED",
+    types=_TYPES,
+    refusal=_fully_connected_refusal,
+    by_rows=True,
+    needs=pointwise_needs,
+    uses_blas=True,
+)
 def _fully_connected(node: Node, context: Context) -> RowFunction:
     return prepare_pointwise(node, context)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from planner.graph import Array, Node, NotConstant
 from planner.ops import facts_of
 
 Evaluator = Callable[[Sequence[Array | None]], list[Array]]
+
+_Result = TypeVar("_Result")
 
 TABLE_SIZE = 256
 
@@ -35,6 +39,15 @@ def kernel_of(node: Node) -> Kernel:
     found = find_kernel(node.kind)
     assert found is not None, "planning refuses operators that have no kernel"
     return found
+
+
+def within_threads(function: Callable[..., _Result], nodes: Iterable[Node], context: Context) -> Callable[..., _Result]:
+    """A function that runs these operators, held to the context's threads."""
+    if not any(kernel_of(node).uses_blas for node in nodes):
+        return function
+    from edgert.backends.numpy.blas import limited
+
+    return partial(limited, context.threads, function)
 
 
 def with_values(node: Node, arrays: Sequence[Array | None]) -> Node:
@@ -116,4 +129,4 @@ def _prepare(node: Node, context: Context) -> Evaluator:
                 function(Work(inputs, outputs, 0, count, scratch, carry))
         return results
 
-    return call_rows if found.by_rows else call_function
+    return within_threads(call_rows if found.by_rows else call_function, [node], context)

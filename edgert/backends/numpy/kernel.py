@@ -97,6 +97,7 @@ class Kernel(NamedTuple):
     typed: int
     refusal: Callable[[Node], str | None]
     needs: Callable[[Node, int], Needs]
+    uses_blas: bool  # whether it may multiply matrices, for which numpy has threads of its own
 
 
 KERNELS: dict[str, Kernel] = {}
@@ -116,12 +117,13 @@ def kernel(
     refusal: Callable[[Node], str | None] = no_refusal,
     by_rows: bool = False,
     needs: Callable[[Node, int], Needs] = no_needs,
+    uses_blas: bool = False,
 ) -> Callable[[Prepare], Prepare]:
     """Registers a `prepare` that returns a `Function`, or with `by_rows` a `RowFunction`."""
 
     def register(prepare: Prepare) -> Prepare:
         for kind in kinds:
-            KERNELS[kind] = Kernel(prepare, by_rows, tuple(types), typed, refusal, needs)
+            KERNELS[kind] = Kernel(prepare, by_rows, tuple(types), typed, refusal, needs, uses_blas)
         return prepare
 
     return register

@@ -70,7 +70,7 @@ def _weighted(
     return hybrid if is_hybrid(node) else plain if output.type == "float32" else quantized
 
 
-@kernel("BATCH_MATMUL", types=(*FLOAT, "int8", "int16", "hybrid"))
+@kernel("BATCH_MATMUL", types=(*FLOAT, "int8", "int16", "hybrid"), uses_blas=True)
 def _batch_matmul(node: Node, context: Context) -> Function:
     options, depth = node.options, matrices_of(node).depth
     widen = widened(node, _sum_dtype(node, depth))
@@ -117,9 +117,9 @@ def _too_many_taps(node: Node) -> str | None:
     return f"its filter has more than {_MOST_TAPS} taps" if _taps(node) > _MOST_TAPS else None
 
 
-@kernel("TRANSPOSE_CONV", types=(*FLOAT, *QUANTIZED, "hybrid"), typed=2, refusal=_too_many_taps)
-@kernel("CONV_3D_TRANSPOSE", types=FLOAT, typed=2, refusal=_too_many_taps)
-@kernel("CONV_3D", TRANSPOSE_BIAS, types=FLOAT, refusal=_too_many_taps)
+@kernel("TRANSPOSE_CONV", types=(*FLOAT, *QUANTIZED, "hybrid"), typed=2, refusal=_too_many_taps, uses_blas=True)
+@kernel("CONV_3D_TRANSPOSE", types=FLOAT, typed=2, refusal=_too_many_taps, uses_blas=True)
+@kernel("CONV_3D", TRANSPOSE_BIAS, types=FLOAT, refusal=_too_many_taps, uses_blas=True)
 def _convolve_by_taps(node: Node, context: Context) -> Function:
     position = 0 if node.kind in ("CONV_3D", TRANSPOSE_BIAS) else 2
     axes, order = axes_of(node), FILTER_ORDER[node.kind]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from edgert.backends.numpy.evaluate import evaluator, kernel_of, refusal, with_values
+from edgert.backends.numpy.evaluate import evaluator, kernel_of, refusal, with_values, within_threads
 from edgert.backends.numpy.kernel import Replayable, Rows, Work
 from edgert.backends.protocol import WORKING, Address, Context, Placed, Segment, Timing
 from edgert.runtime.tensors import NOTHING, Frame, view
@@ -67,14 +67,19 @@ class NumpyWorkload:
         passing = self._context._replace(weights=self._context.weights.passing())
         bound = [_Bound(*pair, frame, passing) for pair in zip(self._segment.operators, self._functions, strict=True)]
         steps = self._segment.steps
-        return NumpyTask([bound[step.op].call(step.start, step.stop) for step in steps], self._segment)
+        return NumpyTask([bound[step.op].call(step.start, step.stop) for step in steps], self._segment, self._context)
 
 
 class NumpyTask:
-    def __init__(self, calls: Sequence[Callable[[], None]], segment: Segment) -> None:
+    def __init__(self, calls: Sequence[Callable[[], None]], segment: Segment, context: Context) -> None:
         self._calls, self._segment = calls, segment
+        # It is given the task for each run, since a bound method here would keep the arena alive in a cycle.
+        self._run = within_threads(NumpyTask._run_steps, (placed.node for placed in segment.operators), context)
 
     def run(self, first: int, stop: int) -> None:
+        self._run(self, first, stop)
+
+    def _run_steps(self, first: int, stop: int) -> None:
         at, usual = first, np.setbufsize(_BUFFER_ELEMENTS)
         try:
             with np.errstate(all="ignore"):

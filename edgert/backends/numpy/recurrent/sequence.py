@@ -71,8 +71,10 @@ def _directed(node: Node, layer: Layer, context: Context) -> Callable[[tuple[Arr
     return run
 
 
-@kernel("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", types=(*FLOAT, "hybrid", "int8", "int16"), refusal=_refusal)
-@kernel("BIDIRECTIONAL_SEQUENCE_LSTM", *RNNS, types=(*FLOAT, "hybrid"), refusal=_refusal)
+@kernel(
+    "LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", types=(*FLOAT, "hybrid", "int8", "int16"), refusal=_refusal, uses_blas=True
+)
+@kernel("BIDIRECTIONAL_SEQUENCE_LSTM", *RNNS, types=(*FLOAT, "hybrid"), refusal=_refusal, uses_blas=True)
 def _sequence(node: Node, context: Context) -> Function:
     shapes = [output.shape for output in node.outputs]
     if not node.output.size:

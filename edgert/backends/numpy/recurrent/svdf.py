@@ -70,7 +70,7 @@ def _integer_svdf(node: Node, context: Context) -> Function:
     return run
 
 
-@kernel("SVDF", types=(*FLOAT, "hybrid", "int8"))
+@kernel("SVDF", types=(*FLOAT, "hybrid", "int8"), uses_blas=True)
 def _svdf(node: Node, context: Context) -> Function:
     with np.errstate(all="ignore"):  # a damaged file's scales may overflow
         return (_float_svdf if node.input(0).type == "float32" else _integer_svdf)(node, context)
