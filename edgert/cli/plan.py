@@ -15,9 +15,8 @@ from edgert.planning import details
 from planner.device import Device, load_device
 from planner.errors import BudgetError, InputError
 from planner.files import write_atomically
-from planner.graph import Model
 from planner.options import Options
-from planner.plan import memory_limit
+from planner.plan import ModelPlan, memory_limit
 from planner.report.summary import summarize
 
 
@@ -73,18 +72,21 @@ def _plan_one(path: str, device: Device, keywords: dict[str, Any], args: argpars
         page = render_report(inner, os.path.basename(path), limit, fits=verdict["fits"])
         write_atomically(args.report, page.encode())
     if verdict["fits"] and args.export_tflm is not None:
-        document["tflm_export"] = _export(inner.model, args.export_tflm)
+        content, sizes = _export(inner)
+        write_atomically(args.export_tflm, content)
+        document["tflm_export"] = {"path": args.export_tflm, **sizes}
     if verdict["fits"] and args.output is not None:
         plan.save(args.output)
     return document
 
 
-def _export(model: Model, path: str) -> dict[str, Any]:
-    from planner.micro import export_for_micro, plan_for_micro
+def _export(plan: ModelPlan) -> tuple[bytes, dict[str, Any]]:
+    from planner.micro import ANY_DEVICE, export_for_micro, plan_for_micro
 
-    plan = plan_for_micro(model, unlimited(Device("TFLite Micro", runtime="tflm")), Options())
-    write_atomically(path, export_for_micro(model))
-    return {"path": path, "planned_bytes": plan.working_bytes, "records_bytes": plan.records_bytes}
+    if plan.device.runtime != "tflm":
+        plan = plan_for_micro(plan.model, unlimited(ANY_DEVICE), Options())
+    sizes = {"planned_bytes": plan.working_bytes, "records_bytes": plan.records_bytes, "arena_bytes": plan.arena_bytes}
+    return export_for_micro(plan.model, plan.device), sizes
 
 
 def _shared(documents: list[dict[str, Any]], device: Device) -> dict[str, Any]:

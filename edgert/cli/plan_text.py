@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from edgert.cli.output import print_table, say
-from planner.capabilities import OPAQUE, TRANSFER
+from planner.capabilities import TRANSFER
 from planner.device.sizes import format_size
 from planner.graph import describe
 
@@ -45,8 +45,8 @@ def print_export(plan: Document) -> None:
     export = plan["tflm_export"]
     say()
     say(
-        f"Wrote {export['path']} for TFLite Micro: {export['planned_bytes']:,} bytes of whole tensors, inputs and "
-        f"outputs included. Allow about {export['records_bytes']:,} more for its records."
+        f"Wrote {export['path']} for TFLite Micro. Give it an arena of {export['arena_bytes']:,} bytes, of which "
+        f"{export['planned_bytes']:,} are whole tensors and scratch, inputs and outputs included."
     )
     if plan["runtime"] != "tflm":
         say(_STREAMING)
@@ -77,9 +77,16 @@ def _sizes(plan: Document) -> list[tuple[str, int, str]]:
 
 
 def _micro_sizes(plan: Document) -> list[tuple[str, int, str]]:
-    flash = plan["flash_bytes"]
+    flash, arena = plan["flash_bytes"], plan["arena_bytes"]
+    parts = [
+        ("  state", plan["state_bytes"], "variables, kept from run to run"),
+        ("  records", plan["records_bytes"], "TFLite Micro's own, and what its kernels keep"),
+        ("  CMSIS-NN", plan["cmsis_nn_bytes"], "its buffers on this core, beyond the reference kernels'"),
+    ]
     return [
-        ("arena", plan["arena_bytes"], f"with an estimated {plan['records_bytes']:,} for TFLite Micro's records"),
+        ("arena", arena, ""),
+        ("  tensors and scratch", arena - sum(size for _, size, _ in parts), ""),
+        *(part for part in parts if part[1]),
         ("inputs and outputs", plan["io_bytes"], "inside the arena"),
         ("weights", plan["weights_bytes"], "in flash"),
         ("model file", plan["file_bytes"], f"of {_both(flash)} of flash, which your program shares" if flash else ""),
@@ -99,9 +106,8 @@ def _facts(plan: Document) -> list[tuple[str, str]]:
     rows += [("region", _region(region)) for region in plan["regions"]]
     operators = [op for op in plan["operators"] if op["kind"] != TRANSFER]
     if plan["runtime"] == "tflm":
-        unknown = [op["id"] for op in operators if op["kind"] == OPAQUE]
-        caution = f"operator {_some(unknown)}: your program must supply the kernel, and its scratch is not counted"
-        return rows + [("unknown", caution)] * bool(unknown)
+        references = [op | {"backend": "the reference kernel"} for op in operators]
+        return rows + [("build with", text) for text in _fallbacks(references)]
     counts = ", ".join(f"{count} {name}" for name, count in Counter(op["backend"] for op in operators).most_common())
     threads = f"{plan['threads']} thread{'s' * (plan['threads'] > 1)}"
     rows.append(("plan", f"goal {plan['goal']}, {threads}, {plan['rounding']} rounding"))

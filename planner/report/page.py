@@ -61,7 +61,8 @@ def _header(summary: Mapping[str, Any], name: str, limit: int, fits: bool) -> Ma
     arena, io, bound = summary["arena_bytes"], summary["io_bytes"], summary["bound_bytes"]
     if summary["runtime"] == "tflm":
         setting = "TFLite Micro, which keeps whole tensors; streamed sizes apply to edgert alone"
-        remarks = (f"with an estimated {summary['records_bytes']:,} for its records", "inside the arena", "")
+        share = f" and {summary['cmsis_nn_bytes']:,} for CMSIS-NN" if summary["cmsis_nn_bytes"] else ""
+        remarks = (f"with {summary['records_bytes']:,} for its records{share}", "inside the arena", "")
     else:
         threads = f"{summary['threads']} thread{'s' * (summary['threads'] > 1)}"
         setting = f"goal {summary['goal']}, {threads}, backends {', '.join(summary['backends'])}"

@@ -61,6 +61,7 @@ def summarize(plan: ModelPlan) -> dict[str, Any]:
         "tensor_bytes": max(live_bytes(main, ("tensor", "ring")), default=0),
         "state_bytes": plan.state.size,
         "records_bytes": plan.records_bytes,
+        "cmsis_nn_bytes": plan.cmsis_nn_bytes,
         "io_bytes": plan.io_bytes,
         "bound_bytes": plan.bound_bytes,
         "weights_bytes": plan.model.weights_bytes,

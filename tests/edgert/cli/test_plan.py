@@ -57,6 +57,16 @@ def test_export_says_what_applies_to_tflite_micro(device, tmp_path):
     assert "OfflineMemoryAllocation" in read_model(tmp_path / "out.tflite").metadata
 
 
+def test_a_microcontrollers_arena_is_broken_down(tmp_path):
+    export = ("--export-tflm", tmp_path / "out.tflite")
+    plan = edgert_json("plan", SHAPES, "--device", "rp2350", *export)
+    assert plan["cmsis_nn_bytes"] > 0 and plan["tflm_export"]["arena_bytes"] == plan["arena_bytes"]
+    parts = (plan["tflm_export"]["planned_bytes"], plan["state_bytes"], plan["records_bytes"], plan["cmsis_nn_bytes"])
+    assert sum(parts) == plan["arena_bytes"]
+    rows = [line.split()[:2] for line in edgert_command("plan", SHAPES, "--device", "rp2350").out.splitlines()]
+    assert ["CMSIS-NN", f"{plan['cmsis_nn_bytes']:,}"] in rows
+
+
 def test_flash_must_hold_every_model(tmp_path):
     size = SHAPES.stat().st_size
     text = f"name: chip\nruntime: tflm\nflash: {size + 1}\nmemory: [{{name: sram, size: 64 KiB}}]\n"

@@ -1,0 +1,93 @@
+"""Whatever is said to fit runs in TFLite Micro in the stated arena, and what is refused does not run there."""
+
+import csv
+from itertools import islice
+
+import numpy as np
+import pytest
+
+import edgert
+from planner.errors import Error
+from planner.micro import export_for_micro
+from planner.tflite import read_model
+from tests.planner.micro.cases import MIXED, TYPED, make_case
+from tests.planner.micro.oracle import LARGE, assert_fits, in_micro, plan_of, runs_of
+from tests.planner.micro.programs import control_flow, custom_operators, hungry_network
+from tests.support.environment import SHARED, model_path, shared
+
+MODELS = sorted(f"{p.parent.name}/{p.stem}" for p in SHARED.glob("models/*/*.tflite") if "pointer" not in p.stem)
+# The reference kernels are slow, so larger models are only loaded.
+MOST_TO_RUN = 90_000
+
+
+@pytest.mark.parametrize("name", MODELS or ["core/kws"])
+def test_shared_models(name):
+    content = model_path(name).read_bytes()
+    try:
+        plan = plan_of(content)
+    except Error:
+        rows = csv.DictReader(shared("models/manifest.csv").read_text().splitlines())
+        (row,) = (row for row in rows if row["file"] == f"{name}.tflite")
+        assert "tflite-micro" not in row["runs_in"]
+        if row["tflm_total"]:  # it loads there
+            assert "failed to invoke" in in_micro(content, 2 * int(row["tflm_total"]), runs_of(content))
+    else:
+        assert_fits(content, runs_of(content) if plan.arena_bytes < MOST_TO_RUN else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "needed"), [("tconv", 775_265), ("int4", 625_626), ("fc_perchannel", 22_041), ("softmax16", 3_149)]
+)
+def test_kernels_that_take_more_than_their_tensors(name, needed):
+    content = shared(f"cases/micro/{name}.tflite").read_bytes()
+    assert needed <= plan_of(content).arena_bytes <= needed + 1024
+    assert_fits(content, runs_of(content))
+
+
+def test_weights_after_the_flatbuffer_reach_it():
+    outside, inline = (shared(f"cases/micro/{name}.tflite").read_bytes() for name in ("offset", "inline"))
+    exported, runs = export_for_micro(read_model(outside)), runs_of(inline)
+    found = in_micro(exported, plan_of(outside).arena_bytes, runs)
+    np.testing.assert_equal(found.outputs, in_micro(inline, 1 << 16, runs).outputs)
+
+
+@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("generator", [hungry_network, control_flow])
+def test_random_models(generator, seed):
+    content = generator(seed)
+    assert_fits(content, runs_of(content), LARGE._replace(core=("unknown", "cortex-m4", "cortex-m55")[seed % 3]))
+
+
+@pytest.mark.parametrize("kind", custom_operators(8))
+def test_its_custom_operators(kind):
+    content = custom_operators(2048)[kind]
+    assert_fits(content, runs_of(content))
+
+
+def fits(case):
+    if case is None:
+        return False
+    try:
+        plan_of(case[0])
+    except edgert.UnsupportedError:
+        return False
+    assert_fits(*case)
+    return True
+
+
+@pytest.mark.parametrize("kind", sorted({name.split()[0] for name in TYPED}))
+def test_operators_in_each_type(kind):
+    """Each of them has a kernel for some type."""
+    cases = (make_case(generator, 1) for name, generator in TYPED.items() if name.split()[0] == kind)
+    assert sum(map(fits, cases))
+
+
+@pytest.mark.parametrize("name", MIXED)
+def test_operators_with_random_options(name):
+    fitting = filter(fits, (make_case(MIXED[name], seed) for seed in range(400)))
+    assert len(list(islice(fitting, 3))) == 3
+
+
+def test_the_plan_is_smaller_than_its_own():
+    content = model_path("core/vww").read_bytes()
+    assert (assert_fits(content, []).head, in_micro(content, 1 << 18).head) == (55_296, 73_728)
