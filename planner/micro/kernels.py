@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from planner.graph import Node
 from planner.micro import needs, rules
-from planner.micro.rules import Rule, broadcasts, constant, only_for, option, rank
+from planner.micro.rules import Rule, constant, only_for, option, rank
 
 ETHOS_U = "ethos-u"
 
@@ -48,7 +48,7 @@ _TO_64 = "float32 int8 int16 int32 int64: T > T"
 _SCALED = (rules.SCALED, rules.ACTIVATION)
 _SUM = (rules.POSITIVE_SCALES, rules.ACTIVATION, rules.SUM_SHRINKS, rules.UNSCALED_INT32)
 
-# Layers with weights. `_WEIGHTED` lacks only the types of the bias that goes with int16.
+# Layers with weights. The gap in `_WEIGHTED` is for the types of the bias that goes with int16.
 _WEIGHTED = "float32 > float32; int8 int8/int4 int32 > int8; int16 int8 {} > int16"
 _define("CONV_2D", _WEIGHTED.format("int32/int64"), 112, *_SCALED, buffers=needs.convolution)
 _define(
@@ -80,6 +80,7 @@ _define(
     *(rules.BIAS_NOT_ABSENT, rules.SVDF_BIAS_SCALE, rules.STATE_BY_BATCH),
     buffers=needs.svdf,
 )
+# The gaps are for the types of the activations, the weights, the biases and the cell state.
 _LSTM = "{0} " + "{1} " * 8 + "* * * " + "{2} " * 4 + "* * {0} {3} > {0}"
 _define(
     "UNIDIRECTIONAL_SEQUENCE_LSTM",
@@ -94,21 +95,20 @@ _define(
 )
 
 # Arithmetic.
-_define("ADD", _TO_32, 72, *_SUM, broadcasts(6))
-_define("SUB", _TO_32, 72, *_SUM, broadcasts(6))
-_define("MUL", _TO_32, 56, *_SCALED, rules.SYMMETRIC, broadcasts(6))
-_define("DIV", "float32 int8 int32: T > T", 40, *_SCALED, rules.UNSCALED_INT32, broadcasts(6))
-_define("SQUARED_DIFFERENCE", _TO_32, 112, rules.POSITIVE_SCALES, rules.SYMMETRIC, broadcasts(6))
-_define("MAXIMUM MINIMUM", _TO_64, 0, broadcasts(6))
-_define("FLOOR_DIV FLOOR_MOD", _FLOAT, 0, broadcasts(6))
-_define("ADD_N", _TO_8, 48, rules.POSITIVE_SCALES, rules.SUM_SHRINKS, rules.ALIKE_INPUTS, buffers=needs.add_n)
-_define("CUMSUM", "float32 int8: T int32 > T", 56, rules.POSITIVE_SCALES, rules.SUM_SHRINKS)
-_COMPARED = (rules.COMPARABLE, broadcasts(6))
-_define("EQUAL NOT_EQUAL", "float32 int8 int32 int64 bool: T > bool", 32, *_COMPARED)
-_define("GREATER", "float32 int8 int16 int32 int64: T > bool", 32, *_COMPARED)
-_define("GREATER_EQUAL LESS LESS_EQUAL", "float32 int8 int32 int64: T > bool", 32, *_COMPARED)
-_define("LOGICAL_AND LOGICAL_OR LOGICAL_NOT", "bool > bool", 0, broadcasts(6))
-_define("SELECT_V2", "float32 int8 int16: bool T > T", 16, broadcasts(6))
+_define("ADD", _TO_32, 72, *_SUM)
+_define("SUB", _TO_32, 72, *_SUM)
+_define("MUL", _TO_32, 56, *_SCALED, rules.SYMMETRIC)
+_define("DIV", "float32 int8 int32: T > T", 40, *_SCALED, rules.UNSCALED_INT32)
+_define("SQUARED_DIFFERENCE", _TO_32, 112, rules.POSITIVE_SCALES, rules.SYMMETRIC)
+_define("MAXIMUM MINIMUM", _TO_64, 0)
+_define("FLOOR_DIV FLOOR_MOD", _FLOAT, 0)
+_define("ADD_N", _TO_8, 0, rules.POSITIVE_SCALES, rules.SUM_SHRINKS, rules.ALIKE_INPUTS, buffers=needs.add_n)
+_define("CUMSUM", "float32 int8: T int32 > T", 8, rules.POSITIVE_SCALES, rules.SUM_SHRINKS, buffers=needs.int8_scaling)
+_define("EQUAL NOT_EQUAL", "float32 int8 int32 int64 bool: T > bool", 32, rules.COMPARABLE)
+_define("GREATER", "float32 int8 int16 int32 int64: T > bool", 32, rules.COMPARABLE)
+_define("GREATER_EQUAL LESS LESS_EQUAL", "float32 int8 int32 int64: T > bool", 32, rules.COMPARABLE)
+_define("LOGICAL_AND LOGICAL_OR LOGICAL_NOT", "bool > bool", 0)
+_define("SELECT_V2", "float32 int8 int16: bool T > T", 16)
 
 # Functions of one tensor.
 _define("CEIL COS EXP FLOOR LOG NEG ROUND SIN SQRT SQUARE", _FLOAT, 0)
@@ -117,13 +117,13 @@ _define("RSQRT", _TO_16, 32, rules.SCALED, rules.SYMMETRIC)
 _define("RELU", _TO_16, 32, rules.SCALED, rules.SYMMETRIC)
 _define("RELU6", _TO_16, 16, rules.SCALED)
 _define("LEAKY_RELU", _TO_16, 40, rules.SCALED)
-_define("PRELU", "float32 > float32; int8 int16: T int8 > T", 32, rules.SCALED, rank(4))
+_define("PRELU", "float32 > float32; int8 int16: T int8 > T", 32, rules.SCALED, only_for("float32", rank(4)))
 _define("ELU", _TO_8, 256, rules.SCALED)
 _define("HARD_SWISH", _TO_8, 32, rules.HARD_SWISH_SCALES)
 _define("LOGISTIC", _TO_16, 16, rules.LOGISTIC_OUTPUT, rules.SYMMETRIC, rules.TABLE_SCALES)
 _define("TANH", _TO_16, 16, rules.SYMMETRIC, rules.TABLE_SCALES)
 _define("SOFTMAX", _TO_16 + "; int8 > int16", 88, rules.SOFTMAX_OUTPUT, rules.SOFTMAX_INPUT, buffers=needs.softmax)
-_define("LOG_SOFTMAX", _TO_8, 48, rules.LOG_SOFTMAX_OUTPUT, rules.SOFTMAX_INPUT)
+_define("LOG_SOFTMAX", _TO_8, 0, rules.LOG_SOFTMAX_OUTPUT, rules.SOFTMAX_INPUT, buffers=needs.int8_scaling)
 _define("L2_NORMALIZATION", _TO_8, 24, rank(4), rules.NO_ACTIVATION)
 _define("CAST", "float32/int8/int16/int32/uint32/bool > float32/int8/int16/int32/uint32/bool", 8)
 _define("DEQUANTIZE", "int8/uint8/int16 > float32", 32, rules.ONE_SCALE)
@@ -144,8 +144,8 @@ _define("ARG_MAX ARG_MIN", "float32/int8 int32 > int32", 8)
 
 # Layout.
 _define("RESHAPE", "* > *", 40, rules.SAME_ELEMENTS)
-_define("SQUEEZE", "* > *", 40, rank(6))
-_define("EXPAND_DIMS", "float32 int8 int16: T int32 > T", 0, constant("axis", 1), rank(6))
+_define("SQUEEZE", "* > *", 40)
+_define("EXPAND_DIMS", "float32 int8 int16: T int32 > T", 0, constant("axis", 1))
 _define("SHAPE", "* > int32", 8)
 _define("FILL", "float32 int8 int32: * T > T", 0, constant("dimensions", 0), rules.SCALAR_VALUE)
 _define("ZEROS_LIKE", "float32 int8 int32 int64: T > T", 0)
@@ -200,10 +200,10 @@ _define("TFLite_Detection_PostProcess", _FLOAT, 112, rules.ONE_CLASS, buffers=ne
 _define("CIRCULAR_BUFFER", "int8 > int8", 16, rank(4, 4))
 _define("TFLM_DECODE", "* > *", 0, buffers=needs.decode)
 _define(ETHOS_U, "* > *", 32, buffers=needs.ethos_u)
-_define("SignalDelay", "int16 > int16", 32, buffers=needs.delay)
-_define("SignalFramer", "int16 > int16 bool", 48, buffers=needs.framer)
+_define("SignalDelay", "int16 > int16", 32, rank(6, 1), buffers=needs.delay)
+_define("SignalFramer", "int16 > int16 bool", 48, rank(6, 1), buffers=needs.framer)
 _define("SignalStacker", "int16 > int16 bool", 64, rank(1, 1), buffers=needs.stacker)
-_define("SignalOverlapAdd", "float32 int16: T > T", 32, buffers=needs.overlap_add)
+_define("SignalOverlapAdd", "float32 int16: T > T", 32, rank(6, 1), buffers=needs.overlap_add)
 _define("SignalWindow", "int16 > int16", 16)
 _define("SignalRfft SignalIrfft", "float32 int16 int32: T > T", 48, buffers=needs.fft)
 _define("SignalFftAutoScale", "int16 > int16 int32", 0, rank(1, 1))

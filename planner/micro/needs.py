@@ -77,8 +77,13 @@ def softmax(node: Node) -> Buffers:
     return Buffers(2 * aligned(2 * 513) if node.input(0).type == "int16" else 0)
 
 
+def int8_scaling(node: Node) -> Buffers:
+    """For a kernel that has no record of its own unless it rescales."""
+    return Buffers(48 if node.output.type == "int8" else 0)
+
+
 def add_n(node: Node) -> Buffers:
-    return Buffers(0, (POINTER * len(node.inputs),))
+    return Buffers(int8_scaling(node).kept, (POINTER * len(node.inputs),))
 
 
 def mirror_pad(node: Node) -> Buffers:
@@ -110,9 +115,9 @@ def decode(node: Node) -> Buffers:
     return Buffers(aligned(POINTER * len(node.outputs)) + 128 * len(node.outputs))
 
 
-def _count(node: Node, name: str) -> int:
+def _count(node: Node, name: str, least: int = 0) -> int:
     value = node.options.get(name)
-    node.require(isinstance(value, int) and 0 <= value < 2**31, f"needs a count as its option {name}")
+    node.require(isinstance(value, int) and least <= value < 2**31, f"needs a count as its option {name}")
     return int(node.options[name])
 
 
@@ -127,7 +132,7 @@ def delay(node: Node) -> Buffers:
 
 
 def framer(node: Node) -> Buffers:
-    return _rings(node, align(_count(node, "frame_size"), _count(node, "frame_step")))
+    return _rings(node, align(_count(node, "frame_size"), _count(node, "frame_step", 1)))
 
 
 def stacker(node: Node) -> Buffers:

@@ -25,13 +25,6 @@ def rank(most: int, least: int = 0) -> Rule:
     return Rule(f"a rank of {least} to {most}" if least else f"a rank of at most {most}", holds)
 
 
-def broadcasts(most: int) -> Rule:
-    def holds(node: Node) -> bool:
-        return len(node.output.shape) <= most or len({tensor.shape for tensor in node.inputs if tensor}) == 1
-
-    return Rule(f"a rank of at most {most} to broadcast", holds)
-
-
 def option(name: str, *allowed: object) -> Rule:
     return Rule(f"{name} to be {' or '.join(map(str, allowed))}", lambda node: node.options[name] in allowed)
 
@@ -203,5 +196,5 @@ ONE_ALIGNMENT = Rule(
 )
 ONE_CLASS = Rule(
     "one class for each detection, or regular suppression",
-    lambda node: node.options.get("use_regular_nms") or node.options["max_classes_per_detection"] == 1,
+    lambda node: node.options.get("use_regular_nms") or node.options.get("max_classes_per_detection") == 1,
 )

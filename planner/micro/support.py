@@ -12,7 +12,7 @@ import numpy as np
 from planner.device import Device
 from planner.errors import ModelError, blame
 from planner.graph import Model, Node, NotConstant, Tensor, describe, has_storage
-from planner.lower.support import callees, foreign_problem, refuse, require_bounded
+from planner.lower.support import LOWERED, callees, foreign_problem, refuse, require_bounded
 from planner.micro.arena import assignments, reached_graphs
 from planner.micro.kernels import ETHOS_U, KERNELS
 from planner.ops import find_facts
@@ -55,6 +55,7 @@ def _problems(model: Model, node: Node, device: Device) -> Iterator[str]:
     if kernel is None:
         yield foreign_problem(node.op) or f"{kind} is not among its operators; convert the model without it"
         return
+    node.require(node.outputs or kind in LOWERED, "has no outputs")
     if not any(_matches(node.inputs, inputs) and _matches(node.outputs, outputs) for inputs, outputs in kernel.forms):
         yield f"{kind} has no kernel for {_types(node.inputs)} to {_types(node.outputs)}{_remedy(node, operands)}"
     if not all(has_storage(tensor.type) for tensor in operands):
@@ -110,6 +111,7 @@ def _shape_problems(model: Model, node: Node) -> Iterator[str]:
             yield f"{node.kind} passes tensors that change size on the way; {_FIXED_SHAPES}"
     elif node.kind != "RESHAPE" and (facts := find_facts(node.kind)):  # RESHAPE takes its shape from its output
         if node.kind == "TRANSPOSE_CONV":  # and so does this, where the shape must still suit the input
+            node.require(len(node.output.shape) == 4, f"needs an output of rank 4 in the file; {_FIXED_SHAPES}")
             wanted = replace(node.input(0), data=np.array(node.output.shape, np.int32))
             node = node._replace(inputs=(wanted, *node.inputs[1:]))
         try:

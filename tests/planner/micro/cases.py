@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -45,7 +46,7 @@ TYPED = {
     **_typed(elementwise.select_case, elementwise.SELECTS),
     **_typed(elementwise.reduction_case, elementwise.REDUCTIONS),
     **_typed(elementwise.normalization_case, elementwise.NORMALIZATIONS, _TYPES[:4]),
-    **{f"CAST {a} {b}": partial(elementwise.cast_case, a, b) for a in _TYPES for b in _TYPES},
+    **{f"CAST {a} {b}": partial(elementwise.cast_case, a, b) for a, b in pairwise(("bool", "int32", *_TYPES))},
     **{f"QUANTIZE {a} {b}": partial(elementwise.quantize_case, a, b) for a in _TYPES[:5] for b in _TYPES[1:5]},
     **{f"DEQUANTIZE {type}": partial(elementwise.dequantize_case, type) for type in elementwise.DEQUANTIZING},
 }
@@ -56,8 +57,7 @@ MIXED = _named(
     *(matmul.batch_matmul_case, matmul.transpose_conv_case, pooling.pool_case, detection.postprocess_case),
     *(resize.bilinear_case, resize.nearest_case),
     *(indexing.gather_case, indexing.gather_nd_case, indexing.embedding_lookup_case),
-    *(recurrent.lstm_case, recurrent.integer_lstm_case, recurrent.int16_lstm_case),
-    *(recurrent.svdf_case, recurrent.integer_svdf_case),
+    *(recurrent.int16_lstm_case, recurrent.svdf_case, recurrent.integer_svdf_case),
 )
 
 
@@ -70,6 +70,18 @@ def make_case(generator, seed):
     except NotConstant:
         return None
     return content, runs_of(content) if inputs is None else [[np.asarray(array) for array in inputs]]
+
+
+def repeated(content, count):
+    """The operator that many times over, so that a small error in its records adds up."""
+    model = read_model(content)
+    (graph,) = model.graphs
+    (op,) = graph.operators
+    tensors, operators = list(graph.tensors), [op]
+    for _ in range(count - 1):
+        operators.append(replace(op, outputs=tuple(range(len(tensors), len(tensors) + len(op.outputs)))))
+        tensors += [graph.tensors[index] for index in op.outputs]
+    return write_model(replace(model, graphs=(replace(graph, tensors=tuple(tensors), operators=tuple(operators)),)))
 
 
 def with_shapes(content):

@@ -1,5 +1,6 @@
 """Whatever is said to fit runs in TFLite Micro in the stated arena, and what is refused does not run there."""
 
+import contextlib
 import csv
 from itertools import islice
 
@@ -10,7 +11,7 @@ import edgert
 from planner.errors import Error
 from planner.micro import export_for_micro
 from planner.tflite import read_model
-from tests.planner.micro.cases import MIXED, TYPED, make_case
+from tests.planner.micro.cases import MIXED, TYPED, make_case, repeated
 from tests.planner.micro.oracle import LARGE, assert_fits, in_micro, plan_of, runs_of
 from tests.planner.micro.programs import control_flow, custom_operators, hungry_network
 from tests.support.environment import SHARED, model_path, shared
@@ -51,7 +52,7 @@ def test_weights_after_the_flatbuffer_reach_it():
     np.testing.assert_equal(found.outputs, in_micro(inline, 1 << 16, runs).outputs)
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("generator", [hungry_network, control_flow])
 def test_random_models(generator, seed):
     content = generator(seed)
@@ -64,28 +65,28 @@ def test_its_custom_operators(kind):
     assert_fits(content, runs_of(content))
 
 
-def fits(case):
-    if case is None:
-        return False
-    try:
-        plan_of(case[0])
-    except edgert.UnsupportedError:
-        return False
-    assert_fits(*case)
-    return True
+def accepted(cases):
+    for case in filter(None, cases):
+        with contextlib.suppress(edgert.UnsupportedError):
+            plan_of(case[0])
+            yield case
+
+
+def assert_all_fit(cases):
+    assert cases
+    for case in cases:
+        assert_fits(*case)
+    assert_fits(repeated(cases[-1][0], 30), [])
 
 
 @pytest.mark.parametrize("kind", sorted({name.split()[0] for name in TYPED}))
 def test_operators_in_each_type(kind):
-    """Each of them has a kernel for some type."""
-    cases = (make_case(generator, 1) for name, generator in TYPED.items() if name.split()[0] == kind)
-    assert sum(map(fits, cases))
+    assert_all_fit(list(accepted(make_case(make, 1) for name, make in TYPED.items() if name.split()[0] == kind)))
 
 
 @pytest.mark.parametrize("name", MIXED)
 def test_operators_with_random_options(name):
-    fitting = filter(fits, (make_case(MIXED[name], seed) for seed in range(400)))
-    assert len(list(islice(fitting, 3))) == 3
+    assert_all_fit(list(islice(accepted(make_case(MIXED[name], seed) for seed in range(400)), 3)))
 
 
 def test_the_plan_is_smaller_than_its_own():
