@@ -8,12 +8,12 @@ import pytest
 import edgert
 from edgert.backends.native import available
 from edgert.check.compare import compare
-from edgert.check.criteria import Rule
+from edgert.check.criteria import CANCELLED, Rule
 from edgert.check.inputs import InputMaker, Sample
 from edgert.check.oracles import Oracle, every_layer, peer_oracle
 from edgert.check.real import file_samples
 from planner.tflite import read_model
-from tests.support.compare import load_in_micro
+from tests.support.compare import assert_agrees, load_in_micro
 from tests.support.environment import SHARED, model_path, need, peer, shared
 
 ROUNDINGS = ("tflite", "litert")
@@ -34,9 +34,26 @@ REAL = PICTURES | {
     ),
 }
 ONLY_LITERT = ("wide/yamnet", "graphs/l2_norm_composite", "graphs/static_w8_a16_quantized_k_einsum")
+UNSUPPORTED = ("field/audio_decoded_wav",)
+ELSEWHERE = ("keras/gru_unrolled_16x8",)  # among the tests of zero scales
+ONLY_XNNPACK = ("field/meet_segm_lite",)  # the reference kernels lack MediaPipe's operators
+# The others are the largest quantized ones. Their outputs are maps and boxes, which a wrong layer would change.
+BY_OUTPUTS = (*ONLY_XNNPACK, "field/bisenet_q", "field/palm_q", "field/posenet_q", "field/yolov5n_q")
+# The layers of these may be within rounding, since they take the mean of values that were normalised to a mean of zero.
+CANCELLING = ("keras/vit_float", "keras/vit_dyn")
+# Every layer matches, but a float's last bit moves a hybrid layer's input by a step that the peer's own kernels avoid.
+FURTHER_THAN_THE_PEER = ("field/ocr_dr", "field/style_transfer_dyn")
 ONLY_MICRO = ("wide/keyword_svdf",)
-STATEFUL = ("wide/okay_nabu", "wide/dtln_int8", "wide/lstm_float", "wide/lstm_int8", "graphs/call_once_mul")
+STATEFUL = (
+    "wide/okay_nabu",
+    "wide/dtln_int8",
+    "wide/lstm_float",
+    "wide/lstm_int8",
+    "graphs/call_once_mul",
+    "field/lyra_gan",
+)
 FED_BACK = ("wide/dtln_float_1", "wide/dtln_hybrid_1", "wide/dtln_hybrid_2")
+FEW_OPERATORS = 60  # the smallest plan for more takes long to find
 LARGE_BYTES = 1 << 20  # of whole tensors; such a model gets fewer inputs, as the reference kernels are slow
 
 
@@ -46,8 +63,10 @@ def models_in(*folders):
     return sorted(found) or [f"{folders[0]}/absent"]
 
 
-def assert_matches(report):
+def assert_matches(report, cancels=False):
+    """Stricter than `edgert check`, which would also excuse rounding that grows, and a fault of the peer."""
     assert report.describe_difference() is None
+    assert {tally.excuse for tally in (*report.layers, *report.outputs)} <= {None, CANCELLED if cancels else None}
     assert [tally.id for tally in (*report.layers, *report.outputs) if not tally.runs] == []
     assert report.layers
     assert report.outputs
@@ -123,9 +142,40 @@ def test_other_models_agree_under_both_goals(name, rounding):
         assert_matches(compare(path, samples, oracle, goal=goal, rounding=rounding))
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in models_in("field", "keras") if name not in UNSUPPORTED + ELSEWHERE + BY_OUTPUTS]
+)
+def test_field_and_keras_models_agree(name):
+    """Most are large, so each gets one peer, one goal and, unless it has state, one input."""
+    path = model_path(name)
+    model = read_model(path)
+    rounding = "litert" if name.startswith("keras") else "tflite"
+    goal = "memory" if sum(len(graph.operators) for graph in model.graphs) <= FEW_OPERATORS else "speed"
+    samples = InputMaker(model, seed=1).samples(10 if name in STATEFUL else 1)
+    oracle = peer_oracle(peer(rounding), model)
+    report = compare(path, samples if name in STATEFUL else samples[:1], oracle, goal=goal, rounding=rounding)
+    if name in FURTHER_THAN_THE_PEER and report.first_difference in report.outputs:
+        assert report.first_difference.worst.largest < 0.01
+        pytest.xfail(report.describe_difference())
+    assert_matches(report, cancels=name in CANCELLING)
+
+
+@pytest.mark.parametrize("name", BY_OUTPUTS)
+def test_field_models_agree_in_their_outputs(name):
+    path = model_path(name)
+    with edgert.Runner(path, rounding="litert") as runner:
+        (sample,) = file_samples(runner, [str(shared("inputs/grace_hopper.bmp"))])
+        outputs = runner.run(*sample.inputs)
+    kernels = "AUTO" if name in ONLY_XNNPACK else "BUILTIN_REF"
+    (expected,) = peer("litert").run(path.read_bytes(), [sample.inputs], kernels)
+    for output, wanted in zip(outputs, expected, strict=True):
+        assert len(np.unique(wanted)) > 4
+        assert_agrees(output, wanted, tolerance=1e-4 if name in ONLY_XNNPACK else 0)
+
+
 def test_every_model_with_state_gets_a_long_series():
     shared("models/wide")
-    for name in models_in("wide", "graphs", "int16"):
+    for name in models_in("wide", "graphs", "int16", "field", "keras"):
         graphs = read_model(model_path(name)).graphs
         has_state = any(tensor.variable or tensor.type == "resource" for graph in graphs for tensor in graph.tensors)
         assert has_state == (name in STATEFUL + ONLY_MICRO), name
