@@ -55,8 +55,8 @@ class _Comparison:
     def __init__(self, source: Any, oracle: Oracle, keywords: Mapping[str, Any]) -> None:
         self._oracle = oracle
         self._keywords = {"max_iterations": MAX_ITERATIONS, **keywords}
-        # Each has its own state.
-        self._real, self._layered = Runner(source, **self._keywords), Runner(source, **self._keywords)
+        self._real = Runner(source, **self._keywords)
+        self._layered = self._real.workspace()  # with its own state
         plan = details(self._real.plan)
         model = with_entry_first(plan.model, plan.options.signature)
         self._graph = graph = model.graphs[0]
@@ -82,7 +82,7 @@ class _Comparison:
             with suppress(PeerRefusal):
                 optimised = without_unwritten(self._graph, dict(zip(self._watched, self._rival(inputs), strict=True)))
         # What a fault of the peer has left in its state spoils its later runs too.
-        evidence = Evidence(number, expected, optimised, set(), set(), self._blamed if self._has_state else set())
+        evidence = Evidence(number, expected, optimised, {}, set(), self._blamed if self._has_state else set())
         layered = observe(self._layered, inputs, partial(self._see, evidence))
         for tally, index, output, traced in zip(self.outputs, self._graph.outputs, outputs, layered, strict=True):
             found = distance(output, expected[index])
@@ -102,8 +102,8 @@ class _Comparison:
         if index in evidence.blamed:
             return Excuse(PEER_FAULT, "it follows a layer that the peer gets wrong") if follows else None
         real, layers = (distance(array, evidence.expected[index]) for array in (output, traced))
-        grown = index in evidence.magnified and (follows or real.largest <= layers.largest)
-        return GROWN if grown and layers.largest < math.inf else None
+        grown = index in evidence.magnified and layers.largest < math.inf
+        return GROWN if grown and (follows or real.is_within(layers.largest)) else None
 
     def _look_inside(self, case: Case, ours: Sequence[Array]) -> Excuse | None:
         """Judges the layers of the subgraph that an operator calls, on what the oracle passes it in each call."""
@@ -117,9 +117,8 @@ class _Comparison:
             report = compare(write_model(theirs.model), samples, oracle, **for_copies(self._keywords))
         except Error:  # the subgraph cannot run by itself, so the difference stands
             return None
-        if report.first_difference or not all(
-            distance(*pair).close for pair in zip(ours, stepped.results, strict=True)
-        ):
+        follows = all(distance(*pair).close for pair in zip(ours, stepped.results, strict=True))
+        if report.first_difference or not follows or len(stepped.calls) != len(theirs.calls):
             return None
         faults = (tally.excuse for tally in report.layers if tally.verdict == PEER_FAULT)
         return next(faults, GROWN if any(tally.worst.differing for tally in report.layers) else None)

@@ -39,6 +39,11 @@ class Distance(NamedTuple):
     size: int = 0
     close: bool = True
     detail: str = ""  # the worst element
+    tolerance: float = 0.0  # the error that counts as close
+
+    def is_within(self, error: float) -> bool:
+        """Whether it is no further off than another result, as far as the tolerance can tell."""
+        return self.largest <= error + self.tolerance < math.inf
 
 
 def distance(actual: Array, expected: Array, slack: Array | float = 0.0) -> Distance:
@@ -49,11 +54,11 @@ def distance(actual: Array, expected: Array, slack: Array | float = 0.0) -> Dist
     unequal = np.asarray(actual != expected)
     if not unequal.any():
         return Distance(size=expected.size)
-    allowed: Array | float = 0.0
+    tolerance = 0.0
     if expected.dtype.kind in "fc":
         unequal &= ~(np.isnan(actual) & np.isnan(expected))
         magnitude = float(np.abs(expected).max(initial=0, where=np.isfinite(expected)))
-        allowed = np.maximum(max(TOLERANCE * magnitude, _NEGLIGIBLE), slack)
+        tolerance = max(TOLERANCE * magnitude, _NEGLIGIBLE)
         with np.errstate(all="ignore"):
             errors = np.nan_to_num(np.where(unequal, np.abs(actual - expected), 0), nan=np.inf, posinf=np.inf)
     else:
@@ -62,7 +67,8 @@ def distance(actual: Array, expected: Array, slack: Array | float = 0.0) -> Dist
     worst = np.unravel_index(np.argmax(errors), errors.shape)
     largest = float(errors[worst])
     detail = f"{actual[worst]} in place of {expected[worst]} at {[int(at) for at in worst]}"
-    return Distance(largest, int(np.count_nonzero(unequal)), expected.size, bool(np.all(errors <= allowed)), detail)
+    close = bool(np.all(errors <= np.maximum(tolerance, slack)))
+    return Distance(largest, int(np.count_nonzero(unequal)), expected.size, close, detail, tolerance)
 
 
 def _is_float(tensor: Tensor | None) -> bool:
@@ -143,7 +149,7 @@ class Tally:
 
     def allows(self, found: Distance) -> bool:
         """Whether it is accepted, or the rule lets it be as far off as the peer has been so far."""
-        return self.accepts(found) or (self.rule == Rule.LOOSE and found.largest <= self.peer_error < math.inf)
+        return self.accepts(found) or (self.rule == Rule.LOOSE and found.is_within(self.peer_error))
 
     @property
     def failure(self) -> tuple[int, Distance] | None:

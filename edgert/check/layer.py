@@ -32,12 +32,12 @@ class Setting(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """What is known of one run. The layers add to the three sets as they are judged."""
+    """What is known of one run. The layers add to the last three as they are judged."""
 
     run: int
     expected: Values
     optimised: Values  # some tensors from the peer's optimised kernels, run on the whole model
-    drifted: set[int]  # the tensors in which edgert's values are not the oracle's
+    drifted: Values  # edgert's values, for the tensors in which they are not the oracle's
     magnified: set[int]  # those beyond the tolerance through float arithmetic, and not through a quantization
     blamed: set[int]  # those that a fault of the peer has reached
 
@@ -76,8 +76,8 @@ class Layer:
     def judge(self, arrays: Sequence[Array], evidence: Evidence) -> None:
         op, tally = self._node.op, self.tally
         found = _distances(arrays, [evidence.expected[index] for index in self.results])
-        inputs_drifted = not evidence.drifted.isdisjoint(op.inputs)
-        blame = self._trace(found, evidence)
+        inputs_drifted = any(index in evidence.drifted for index in op.inputs)
+        blame = self._trace(arrays, found, evidence)
         if self._setting.oracle.operators is not None and op.id not in self._setting.oracle.operators:
             return
         if not self.separable:
@@ -88,6 +88,12 @@ class Layer:
         if accepted and not self._stateful and tally.rule != Rule.LOOSE:
             tally.add(evidence.run, found)
             return
+        if inputs_drifted and not self._stateful and {*self.results} & (evidence.magnified | evidence.blamed):
+            # These results may come to excuse an output, so the drift of the operands must be all that moved them.
+            unexplained = _distances(arrays, self._ours(self._case(evidence.expected | evidence.drifted)))
+            if not all(map(tally.accepts, unexplained)):
+                tally.add(evidence.run, unexplained)
+                return
         case = self._case(evidence.expected)
         if self._stateful or (inputs_drifted and not accepted):
             try:
@@ -102,14 +108,14 @@ class Layer:
         if excuse and excuse.verdict == PEER_FAULT:
             evidence.blamed.update(self.results)
 
-    def _trace(self, found: Sequence[Distance], evidence: Evidence) -> bool:
+    def _trace(self, arrays: Sequence[Array], found: Sequence[Distance], evidence: Evidence) -> bool:
         """Passes what is known of the operands on to the results. Returns whether a fault of the peer reaches them."""
         inputs = self._node.op.inputs
         # State may hold anything that was computed before.
         blame = not evidence.blamed.isdisjoint(inputs) if self.separable else bool(evidence.blamed)
-        for index, each in zip(self.results, found, strict=True):
+        for index, array, each in zip(self.results, arrays, found, strict=True):
             if each.differing:
-                evidence.drifted.add(index)
+                evidence.drifted[index] = array.copy()
             if not each.close and (self._setting.rules[index] == Rule.CLOSE or evidence.magnified.intersection(inputs)):
                 evidence.magnified.add(index)
             if blame and not self.tally.accepts(each):
@@ -146,7 +152,7 @@ class Layer:
                 if not all(map(tally.accepts, _distances(theirs, right))):
                     remaining = _distances(ours, right)
                     allowed = self._optimised_error(case, right, fault, ours)
-                    if all(tally.accepts(each) or each.largest <= allowed for each in remaining):
+                    if all(tally.accepts(each) or (allowed and each.is_within(allowed)) for each in remaining):
                         return found, Excuse(PEER_FAULT, fault.reason)
                     return remaining, None
         tally.peer_error = max(tally.peer_error, self._optimised_error(case, theirs))

@@ -11,7 +11,7 @@ from edgert.check.faults import require_safe
 from edgert.check.peer import Load, Peer, Run
 from edgert.runner import Runner
 from edgert.runtime.executor import Observer
-from edgert.workspace import session_of
+from edgert.workspace import Workspace, session_of
 from planner.graph import Array, Graph, Model
 from planner.ops.detection import POSTPROCESS
 
@@ -75,7 +75,7 @@ def loader(**keywords: Any) -> Load:
     return load
 
 
-def observe(runner: Runner, inputs: Sequence[Array], observer: Observer) -> tuple[Array, ...]:
+def observe(runner: Workspace, inputs: Sequence[Array], observer: Observer) -> tuple[Array, ...]:
     """One run with every operator of the file kept apart."""
     session = session_of(runner)
     signature = session.engine.variant.signature

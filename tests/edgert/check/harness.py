@@ -5,8 +5,8 @@ import numpy as np
 from edgert.check import compare as comparison
 from edgert.check.compare import compare
 from edgert.check.inputs import InputMaker, Sample
+from edgert.check.layer import Layer
 from edgert.check.oracles import peer_oracle
-from edgert.planning import details
 from planner.tflite import read_model
 from tests.support.environment import peer
 
@@ -23,16 +23,15 @@ def against(ours, theirs, *runs, rounding="tflite", backend="auto", **changes):
     return compare(ours, samples, oracle, rounding=rounding, backend=backend)
 
 
-def break_kernel(monkeypatch, kind, change):
-    """Passes the first result of every such operator through `change`, wherever the comparison sees it."""
-    observe, loader = comparison.observe, comparison.loader
+def break_kernel(monkeypatch, kind, change, alone=True):
+    """Passes the first result of every such operator through `change`: in its model, and if `alone`, in copies too."""
+    judge, loader = Layer.judge, comparison.loader
 
     def changed(found, arrays):
         return [change(arrays[0]), *arrays[1:]] if found == kind else arrays
 
-    def broken_observe(runner, inputs, observer):
-        kinds = {op.id: op.kind for op in details(runner.plan).model.graphs[0].operators}
-        return observe(runner, inputs, lambda op, arrays: observer(op, changed(kinds.get(op.id), arrays)))
+    def broken_judge(layer, arrays, evidence):
+        judge(layer, changed(layer.tally.kind, arrays), evidence)
 
     def broken_loader(**keywords):
         def load(content):
@@ -41,8 +40,9 @@ def break_kernel(monkeypatch, kind, change):
 
         return load
 
-    monkeypatch.setattr(comparison, "observe", broken_observe)
-    monkeypatch.setattr(comparison, "loader", broken_loader)
+    monkeypatch.setattr(Layer, "judge", broken_judge)
+    if alone:
+        monkeypatch.setattr(comparison, "loader", broken_loader)
 
 
 def nudged(array):

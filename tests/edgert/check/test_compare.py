@@ -109,6 +109,14 @@ def test_close_is_not_enough_where_equal_is_asked():
     assert tally.verdict == "differs"
 
 
+@pytest.mark.parametrize(("error", "verdict"), [(0.01005, "as close as the peer"), (0.0102, "differs")])
+def test_the_same_step_as_the_peers_is_allowed_with_other_last_bits(error, verdict):
+    tally = Tally("0", "FULLY_CONNECTED", Rule.LOOSE)
+    tally.peer_error = 0.01
+    tally.add(0, [distance(np.float32([error, 1]), np.float32([0, 1]))])
+    assert tally.verdict == verdict
+
+
 def test_drift_of_the_default_kernels():
     model = read_model(model_path("core/resnet8"))
     report = drift(peer("litert"), model, InputMaker(model).samples(1))

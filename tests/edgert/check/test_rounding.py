@@ -105,6 +105,12 @@ def test_an_output_may_magnify_the_rounding_of_layers_that_match():
     assert verdicts(report.layers + report.outputs) == ["differs", "equal", "equal", "differs"]
 
 
+def test_a_layer_that_is_right_only_when_it_runs_alone_is_not_put_down_to_drift(monkeypatch):
+    break_kernel(monkeypatch, "MUL", lambda array: array * 2, alone=False)
+    report = against(magnifier(1e-6), magnifier(0.0), NEAR_ONE)
+    assert verdicts(report.layers + report.outputs) == ["close", "equal", "differs", "differs"]
+
+
 @pytest.mark.parametrize("offset", [0.0, 1e-6])
 def test_a_plan_that_strays_from_its_layers_differs(monkeypatch, offset):
     run = edgert.Runner.run
