@@ -13,8 +13,8 @@ import numpy as np
 
 from edgert.backends.protocol import Backend
 from edgert.backends.registry import backend_ids, make_backends
+from edgert.runtime.memory import allocate
 from edgert.runtime.models import ModelSource, open_model
-from edgert.runtime.tensors import allocate
 from planner.device import Device, load_device
 from planner.device.sizes import parse_size
 from planner.errors import BudgetError, DeviceError, InputError, ModelError

@@ -13,9 +13,9 @@ from edgert.backends.registry import backend_ids, make_backends
 from edgert.interpreter._details import tensor_details
 from edgert.planning import make_plan
 from edgert.runtime.engine import Engine, Variant
+from edgert.runtime.memory import allocate, view
 from edgert.runtime.models import OpenModel
 from edgert.runtime.session import Session
-from edgert.runtime.tensors import allocate, view
 from planner.device import load_device
 from planner.errors import Error
 from planner.graph import Array, Operator, Shape, Tensor, describe

@@ -8,7 +8,7 @@ from weakref import WeakSet, ref
 
 import numpy as np
 
-from edgert.runtime.tensors import allocate, view
+from edgert.runtime.memory import allocate, view
 from planner.errors import BudgetError, InputError
 from planner.graph import Array
 from planner.lower.state import State

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from edgert.backends.protocol import STATE, WORKING, Backend, DirectCall, Placed, Task, Timing
+from edgert.runtime.memory import view
 from edgert.runtime.program import Packed, Program
-from edgert.runtime.tensors import DynamicTensor, Frame, Pool, Resizable, Through, view
+from edgert.runtime.tensors import DynamicTensor, Frame, Pool, Resizable, Through
 from planner.capabilities import HOST, OBSERVE
 from planner.errors import InputError, ModelError
 from planner.graph import Array, Node, Operator, align, describe

@@ -12,7 +12,8 @@ from edgert.runtime.arena import Arena
 from edgert.runtime.arrays import in_order, input_array, is_plain, output_arrays, require_apart
 from edgert.runtime.engine import CACHED_PLANS, Engine, PackedPlan, Variant
 from edgert.runtime.executor import Environment, Event, Executor, Observer
-from edgert.runtime.tensors import CallerTensor, Resizable, allocate
+from edgert.runtime.memory import allocate
+from edgert.runtime.tensors import CallerTensor, Resizable
 from planner.errors import InputError
 from planner.graph import Array
 from planner.lower.entry import find_entry

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from edgert.runtime.memory import allocate, view
 from planner.errors import BudgetError, InputError
 from planner.graph import Array, Shape, Tensor, describe
 from planner.plan.steps import FIRST_IO
@@ -14,24 +15,6 @@ from planner.plan.steps import FIRST_IO
 NOTHING: Array = np.empty(0, np.uint8)
 
 _SMALLEST_BLOCK = 64
-_CACHE_LINE = 64
-
-
-def allocate(size: int) -> Array:
-    """Bytes that start on a cache line."""
-    try:
-        block = np.empty(size + _CACHE_LINE, np.uint8)
-    except (MemoryError, ValueError, OverflowError):
-        raise BudgetError(f"this machine cannot allocate {size:,} bytes", size) from None
-    start = -block.ctypes.data % _CACHE_LINE
-    return block[start : start + size]
-
-
-def view(base: Array, offset: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Part of any contiguous array's bytes, as another type and shape."""
-    if offset == 0 and base.dtype == dtype and base.size == math.prod(shape):
-        return base.reshape(shape)
-    return np.ndarray(shape, dtype, base, offset)
 
 
 class Resizable(Protocol):
@@ -54,7 +37,8 @@ class Pool:
         fitting = [at for at, block in enumerate(self._free) if size <= len(block) <= 2 * size + _SMALLEST_BLOCK]
         if fitting:
             return self._free.pop(min(fitting, key=lambda at: len(self._free[at])))
-        # Powers of two serve a tensor that grows step by step. Whatever is too small for this one has had its day.
+        # Powers of two serve a tensor that grows step by step. Such a tensor will not fit the smaller free blocks
+        # again, so those are freed. If the new block would pass the limit, all the free blocks are.
         rounded = max(_SMALLEST_BLOCK, 1 << (size - 1).bit_length())
         self._drop([block for block in self._free if self.size + rounded <= self.limit and len(block) > size])
         if self.size + size > self.limit:

@@ -1,39 +1,38 @@
-"""The compiled module. Buffers are contiguous numpy arrays, and parameters are int32."""
+"""The compiled module."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from planner.graph import Array, Shape
-
-# A base's index or a constant's data; then offset, ring, row bytes, alignment, and whether it is written.
-_Operand: TypeAlias = tuple[int | Array, int, int, int, int, bool]
-# Kernel, parameters, operands, constants, rows, work per row, then scratch and carry as (offset, size).
-_Operator: TypeAlias = tuple[
-    str, Array, tuple[_Operand, ...], tuple[Array | None, ...], int, int, tuple[int, int], tuple[int, int]
-]
 
 def isas() -> tuple[str, ...]:
     """The instruction sets that this CPU runs, slowest first."""
 
-def pack(kernel: str, isa: str, params: Array, sources: tuple[Array | None, ...], out: Array | None, /) -> int:
-    """Returns the packed size, and fills `out` if given, which must be zeroed and aligned to 64."""
+def pack(kernel: str, isa: str, params: bytes, arrays: tuple[Array | None, ...], out: Array | None, /) -> int:
+    """Packs a filter of "conv" or "depthwise" for any instruction set, whether or not this CPU runs it.
+
+    Returns the packed size, and fills `out` if given, which must be zeroed and aligned to 64.
+    """
 
 class Task:
     def __new__(
-        cls, isa: str, operators: tuple[_Operator, ...], steps: Array, bases: list[Array], threads: int, part: int, /
+        cls,
+        program: bytes,
+        constants: tuple[Any, ...],
+        bases: list[Array],
+        on_fault: Callable[[int, int, int], Exception],
+        /,
     ) -> Task:
-        """A step is four int32: first operator, count of operators, start row, stop row.
+        """Raises ValueError if a length in the Image is wrong, or if this CPU cannot run it.
 
-        `part` is the least work that is worth a thread.
+        `on_fault(step, index, extent)` makes the error that a run raises for an index out of range.
         """
 
     def run(self, first: int, stop: int, times: Array = ..., /) -> None:
-        """`times` is int64, and gets the clock before each step and after the last.
-
-        An index out of range raises IndexError(step, index, extent).
-        """
+        """`times` is int64, and gets the clock before each step and after the last."""
 
     def expect(self, arrays: tuple[tuple[str, int, Shape], ...], inputs: int, /) -> None:
         """Gives `direct` the kind, element size and shape of the graph's inputs, then of its outputs."""
 
-    def direct(self, inputs: Sequence[Any], outputs: Sequence[Array], /) -> bool: ...
+    def direct(self, inputs: Sequence[Any], outputs: Sequence[Array], /) -> bool:
+        """A `DirectCall`."""

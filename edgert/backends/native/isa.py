@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from planner.errors import DeviceError
+from edgert.lazy import errors
 
 VARIABLE = "EDGERT_ISA"
 
@@ -26,11 +26,13 @@ def current_isa() -> str:
     """What a model that is loaded now will use: the one that EDGERT_ISA names, else the fastest."""
     supported = supported_isas()
     if not supported:
-        raise DeviceError(
+        raise errors.DeviceError(
             "the native backend was not compiled; install a C compiler and Python's headers and install edgert "
             'again, or use backend="numpy"'
         )
     name = os.environ.get(VARIABLE, "").strip().lower() or supported[-1]
     if name not in supported:
-        raise DeviceError(f"{VARIABLE} is {name!r}, but this CPU runs only {', '.join(supported)}; change or unset it")
+        raise errors.DeviceError(
+            f"{VARIABLE} is {name!r}, but this CPU runs only {', '.join(supported)}; change or unset it"
+        )
     return name

@@ -1,4 +1,4 @@
-"""How an operator becomes calls of C kernels. Each family's module lists its own in `LOWERINGS`."""
+"""How an operator becomes calls of C kernels. The families of operators are in ops/."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
-import numpy as np
-
+from edgert.backends.native.records import read_records
 from edgert.numerics.fixedpoint import flip_of
+from edgert.runtime.memory import allocate
 from edgert.runtime.weights import Lease, Transform
 from planner.capabilities import Needs, no_needs, no_refusal
 from planner.graph import Array, Node, Tensor
@@ -32,14 +32,14 @@ FAMILIES = (
     "gathering",
 )
 
-_PACK_ALIGNMENT = 64
+C = read_records("common.h")
 
 
 class Call(NamedTuple):
-    """One C operator. Its operands are the node's `inputs`, constant or not, and then its `outputs`: four at most."""
+    """One call of a kernel. Its four operands at most are the node's `inputs`, constant or not, then its `outputs`."""
 
-    kernel: str  # its name in csrc/kernels.c
-    params: Sequence[int]  # each fits int32
+    kernel: str  # its name in csrc/host/kernels.c
+    params: bytes  # its record in csrc/records
     inputs: tuple[int, ...] = (0,)
     outputs: tuple[int, ...] = (0,)
     constants: tuple[Array | None, ...] = ()  # six at most, contiguous
@@ -47,6 +47,7 @@ class Call(NamedTuple):
     # threads share a step; 0 is for kernels that ignore `part` and `parts`.
     work: int = 0
     label: str = ""  # for profiles, if the kernel's name says too little
+    can_fault: bool = False  # whether it can be given an index out of range
 
 
 class Target(NamedTuple):
@@ -58,24 +59,20 @@ class Target(NamedTuple):
     # The float tensors that a hybrid operator quantizes, where an error in the last bit can become a whole step.
     quantized_next: frozenset[int]
 
-    def packed(self, kernel: str, params: Sequence[int], weights: Tensor, *others: Array | None) -> Array:
-        """What the kernel's C `pack` makes of `weights` and `others`, shared by all who ask for the same."""
+    def packed(self, kernel: str, params: bytes, weights: Tensor, *others: Array | None) -> Array:
+        """What the C packer makes of `weights` and `others`, shared by all who ask for the same."""
         from edgert.backends.native._core import pack
 
-        numbers = np.array(params, np.int32)
         extras = tuple(None if other is None else plain(other) for other in others)
 
         def apply(data: Array) -> Array:
-            arguments = (kernel, self.isa, numbers, (plain(data), *extras))
-            size = pack(*arguments, None)
-            block = np.zeros(size + _PACK_ALIGNMENT, np.uint8)
-            start = -block.ctypes.data % _PACK_ALIGNMENT
-            out = block[start : start + size]
+            arguments = (kernel, self.isa, params, (plain(data), *extras))
+            out = allocate(pack(*arguments, None), zeroed=True)
             pack(*arguments, out)
             return out
 
         contents = (None if extra is None else extra.tobytes() for extra in extras)
-        return self.weights.get(weights, Transform(("native", kernel, self.isa, numbers.tobytes(), *contents), apply))
+        return self.weights.get(weights, Transform(("native", kernel, self.isa, params, *contents), apply))
 
 
 def _always(node: Node) -> bool:
@@ -98,7 +95,7 @@ class Lowering(NamedTuple):
 
 def lowerings() -> Iterator[Lowering]:
     for family in FAMILIES:
-        yield from import_module(f"edgert.backends.native.{family}").LOWERINGS
+        yield from import_module(f"edgert.backends.native.ops.{family}").LOWERINGS
 
 
 @per_node
@@ -122,6 +119,13 @@ def find_lowering(node: Node) -> Lowering | str:
     return reason or "there is no kernel for it"
 
 
+def lowering_of(node: Node) -> Lowering:
+    """For an operator that the backend took."""
+    found = find_lowering(node)
+    assert not isinstance(found, str), f"{node.op} was refused: {found}"
+    return found
+
+
 def plain(array: Array) -> Array:
     """The array as C can read it; a constant in a model's file may be misaligned."""
     flags = array.flags
@@ -134,9 +138,9 @@ def row_count(node: Node) -> int:
     return rule.count if rule else 1
 
 
-def window_params(window: Window) -> tuple[int, ...]:
-    """The C `ert_window`."""
-    return (*window.y, *window.x, window.channels)
+def window_params(window: Window) -> bytes:
+    """An `ert_window`."""
+    return C.window(y=C.axis(**window.y._asdict()), x=C.axis(**window.x._asdict()), channels=window.channels)
 
 
 def window_refusal(window: Window) -> str | None:
@@ -147,7 +151,20 @@ def window_refusal(window: Window) -> str | None:
     return None
 
 
-def quantization_params(output: Tensor, low: int, high: int, input_zero: int = 0, weight_zero: int = 0) -> list[int]:
-    """The C `ert_quantization`, from stored values."""
+def quantization_params(output: Tensor, low: int, high: int, input_zero: int = 0, weight_zero: int = 0) -> bytes:
+    """An `ert_quantization`, from stored values."""
     flip = flip_of(output)
-    return [flip, *(value - flip for value in (input_zero, weight_zero, output.zero_point, low, high))]
+    return C.quantization(
+        flip=flip,
+        input_zero=input_zero - flip,
+        weight_zero=weight_zero - flip,
+        output_zero=output.zero_point - flip,
+        low=low - flip,
+        high=high - flip,
+    )
+
+
+def multiplier_params(multiplier: tuple[int, int]) -> bytes:
+    """An `ert_multiplier`."""
+    mantissa, shift = multiplier
+    return C.multiplier(mantissa=mantissa, shift=shift)

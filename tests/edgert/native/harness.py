@@ -1,14 +1,12 @@
 """Runs one operator on the native backend, in random steps over rings between guard pages, against numpy."""
 
-import os
 from dataclasses import replace
 from itertools import pairwise
-from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 
-from edgert.backends.native import NativeBackend, backend, supported_isas
+from edgert.backends.native import NativeBackend, packing, supported_isas
 from edgert.backends.numpy.evaluate import evaluator
 from edgert.backends.protocol import Address, Block, Context, Placed, Segment, Step
 from edgert.runtime.weights import WeightsManager
@@ -46,14 +44,9 @@ def context(rounding="tflite", threads=1):
 
 
 def pack(segment, isa, rounding="tflite", threads=1):
-    with mock.patch.dict(os.environ, EDGERT_ISA=isa):
-        return NativeBackend({}, rounding).pack(segment, context(rounding, threads))
-
-
-def bind(workload, frame):
-    """Every step that can be split between threads is, however small."""
-    with mock.patch.object(backend, "PART_WORK", 1):
-        return workload.bind(frame)
+    """An Image in which every step that can be split between threads is, however small."""
+    with mock.patch.object(packing, "PART_WORK", 1):
+        return packing.pack_image(segment, context(rounding, threads), isa)[0]
 
 
 def _random_steps(rng, count):
@@ -98,7 +91,7 @@ def run_native(rng, node, arrays, isa, rounding="tflite"):
     addresses = tuple(each and each.address for each in rings)
     placed = Placed(node, addresses, (written.address,), steps[-1][1], Block(carry, scratch), Block(0, carry))
     segment = Segment((placed,), [Step(0, *step) for step in steps], frozenset(node.op.outputs))
-    task = bind(pack(segment, isa, rounding, threads), SimpleNamespace(bases=bases))
+    task = pack(segment, isa, rounding, threads).bind(bases)
 
     result = np.empty((output.rows, output.row_bytes), np.uint8)
     for step in range(len(steps)):

@@ -14,11 +14,12 @@ import numpy as np
 import pytest
 
 from edgert.backends.native import NativeBackend, current_isa
+from edgert.backends.native.image import ImageExecutor
 from edgert.backends.numpy.evaluate import evaluator
 from edgert.backends.protocol import Address, Block, Placed, Segment, Step
 from edgert.runtime.weights import WeightsManager
 from planner.errors import DeviceError, InputError
-from tests.edgert.native.harness import CAPABILITIES, bind, context, guarded, isas, pack
+from tests.edgert.native.harness import CAPABILITIES, context, guarded, isas, pack
 from tests.edgert.native.test_convolution import weighted_node
 from tests.support.environment import ROOT, need
 from tests.support.models import random_array
@@ -49,9 +50,10 @@ class Bound:
         self.output = np.zeros_like(self.expected)
         self.bases = [guarded(rng, threads * segment.operators[0].scratch.size), np.empty(0, np.uint8)]
         self.bases += [self.input, self.output]
-        frame = SimpleNamespace(bases=self.bases, inputs=(source,), outputs=node.outputs)
-        self.task = bind(pack(segment, isas()[-1], threads=threads), frame)
-        self.direct = NativeBackend({}, "tflite").direct(self.task, frame)
+        self.segment, self.image = segment, pack(segment, isas()[-1], threads=threads)
+        self.task = self.image.bind(self.bases)
+        layouts = ([(array.shape, array.dtype)] for array in (self.input, self.output))
+        self.direct = ImageExecutor(self.image, *self.bases[:2], *layouts).direct
 
     def is_right(self, runs=1):
         for _ in range(runs):
@@ -95,8 +97,9 @@ def test_inputs_of_any_size_share_the_packed_weights():
 
 def test_timings_follow_one_another_on_the_performance_counter():
     bound = Bound()
+    task = NativeBackend({}, "tflite").pack(bound.segment, context()).bind(SimpleNamespace(bases=bound.bases))
     before = time.perf_counter_ns()
-    first, second = bound.task.time(0, 2)
+    first, second = task.time(0, 2)
     assert before <= first.start <= first.stop <= second.start <= second.stop <= time.perf_counter_ns()
     assert np.array_equal(bound.output, bound.expected)
 

@@ -1,0 +1,116 @@
+/* What a kernel is: a function of a record of parameters, operands and constants, which computes a range of rows.
+ *
+ * To add one, declare `ert_NAME_params` in records/, define `ert_kernel ert_NAME` in kernels/, list NAME in
+ * host/kernels.c and return a `Call` of it from a Python lowering. A kernel trusts its parameters, allocates nothing
+ * and touches no byte outside its operands, constants, scratch and carry. Operands are aligned to their element only.
+ */
+#ifndef ERT_CALL_H
+#define ERT_CALL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "../records/image.h"
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "an Image is little-endian"
+#endif
+
+#define ERT_INLINE static inline __attribute__((always_inline))
+#define ERT_NOINLINE static __attribute__((noinline))
+#define ERT_UNROLL _Pragma("GCC unroll 32")
+
+/* The same bytes of the arena hold floats for one kernel and integers for the next, and a program may declare the arena
+ * as an array of bytes. C lets only characters alias other types, so kernels reach tensors, scratch and carry through
+ * bytes, through memcpy, or through these types, which the compiler treats as it does characters. */
+typedef int16_t ert_int16 __attribute__((may_alias));
+typedef int32_t ert_int32 __attribute__((may_alias));
+typedef int64_t ert_int64 __attribute__((may_alias));
+typedef float ert_float __attribute__((may_alias));
+
+/* An instruction set's families of microkernels, each defined by the header of its name in isa/. A family that no
+ * kernel of an Image uses may be NULL. */
+typedef struct {
+    const struct ert_dense *dense;
+    const struct ert_depthwise *depthwise;
+    const struct ert_add *add;
+    const struct ert_lookup *lookup;
+    const struct ert_pooling *pooling;
+} ert_isa;
+
+/* A tensor reached by row. A whole tensor is a ring of all its rows. */
+typedef struct {
+    uint8_t *data;
+    size_t row_bytes;
+    int32_t ring;
+} ert_rows;
+
+/* An index that its axis lacks. An extent of 0 means that there was none. */
+typedef struct {
+    int64_t index;
+    int32_t extent;
+} ert_fault;
+
+/* One thread's share of one step. */
+typedef struct {
+    const ert_isa *isa;
+    const void *params;
+    const void *constants[ERT_MAX_CONSTANTS];
+    ert_rows operands[ERT_MAX_OPERANDS]; /* inputs, then outputs */
+    int32_t start, stop, rows;           /* the step is [start, stop) of the operator's `rows` */
+    int32_t part, parts;                 /* the kernel chooses what to divide; a share may be empty */
+    uint8_t *scratch;                    /* this part's own, aligned to 16 */
+    size_t scratch_bytes;                /* at least what the lowering asked for */
+    uint8_t *carry;                      /* shared by all parts and steps, aligned to 16 */
+    ert_fault *fault;                    /* a kernel that runs on one thread may fill it, which ends the run */
+} ert_call;
+
+typedef void ert_kernel(const ert_call *call);
+
+typedef struct {
+    int32_t start, stop;
+} ert_range;
+
+ERT_INLINE int32_t ert_min(int32_t a, int32_t b) { return a < b ? a : b; }
+ERT_INLINE int32_t ert_max(int32_t a, int32_t b) { return a > b ? a : b; }
+ERT_INLINE int32_t ert_clamp(int32_t value, int32_t low, int32_t high) { return ert_min(ert_max(value, low), high); }
+ERT_INLINE int32_t ert_divide_up(int32_t value, int32_t unit) { return (value + unit - 1) / unit; }
+ERT_INLINE int32_t ert_round_up(int32_t value, int32_t unit) { return ert_divide_up(value, unit) * unit; }
+
+ERT_INLINE int32_t ert_slot(const ert_rows *rows, int32_t row) {
+    return row < rows->ring ? row : rows->ring == 1 ? 0 : row % rows->ring;
+}
+
+ERT_INLINE uint8_t *ert_row(const ert_rows *rows, int32_t row) {
+    return rows->data + (size_t)ert_slot(rows, row) * rows->row_bytes;
+}
+
+/* How many rows from `row` on lie one after another in memory. */
+ERT_INLINE int32_t ert_rows_before_wrap(const ert_rows *rows, int32_t row) { return rows->ring - ert_slot(rows, row); }
+
+/* This part's share of [0, count), cut at multiples of `unit`. */
+ERT_INLINE ert_range ert_share(const ert_call *call, int32_t count, int32_t unit) {
+    if (call->parts == 1) return (ert_range){0, count};
+    int64_t units = ert_divide_up(count, unit);
+    int32_t start = (int32_t)(units * call->part / call->parts) * unit;
+    int32_t stop = (int32_t)(units * (call->part + 1) / call->parts) * unit;
+    return (ert_range){ert_min(start, count), ert_min(stop, count)};
+}
+
+/* This part's share of the step, in items counted from the tensor's start, where a row has `per_row` of them. */
+ERT_INLINE ert_range ert_share_of_step(const ert_call *call, int32_t per_row, int32_t unit) {
+    ert_range share = ert_share(call, (call->stop - call->start) * per_row, unit);
+    return (ert_range){call->start * per_row + share.start, call->start * per_row + share.stop};
+}
+
+/* The address of byte `offset` of a tensor. Lowers `*count` to the bytes that follow it before the ring wraps. */
+ERT_INLINE uint8_t *ert_span(const ert_rows *rows, int32_t offset, int32_t *count) {
+    int32_t size = rows->ring * (int32_t)rows->row_bytes;
+    int32_t at = offset < size ? offset : offset % size;
+    *count = ert_min(*count, size - at);
+    return rows->data + at;
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* The step loop: turns each operator's places into addresses, and calls its kernel. */
+#include "run.h"
+
+ERT_INLINE uint8_t *address_of(const ert_place *place, uint8_t *const *bases) {
+    return place->base < 0 ? NULL : bases[place->base] + (size_t)place->offset;
+}
+
+ERT_INLINE void resolve(ert_call *call, const ert_operator *op, const ert_place *place, uint8_t *const *bases) {
+    call->rows = op->rows;
+    call->scratch = address_of(&place[ERT_SCRATCH_PLACE], bases);
+    call->scratch_bytes = (size_t)place[ERT_SCRATCH_PLACE].row_bytes;
+    call->carry = address_of(&place[ERT_CARRY_PLACE], bases);
+    place += ERT_FIRST_OPERAND_PLACE;
+    for (ert_rows *rows = call->operands, *end = rows + op->operand_count; rows < end; rows++, place++)
+        *rows = (ert_rows){bases[place->base] + (size_t)place->offset, (size_t)place->row_bytes, place->ring};
+    for (const void **constant = call->constants, **end = constant + op->constant_count; constant < end; constant++)
+        *constant = address_of(place++, bases);
+}
+
+uint32_t ert_run(const ert_binding *binding, uint32_t first, uint32_t stop, ert_fault *fault) {
+    const ert_binding bound = *binding;
+    const ert_step *steps = ERT_TABLE(ert_step, bound.image, steps);
+    const ert_operator *operators = ERT_TABLE(ert_operator, bound.image, operators);
+    const ert_place *places = ERT_TABLE(ert_place, bound.image, places);
+    ert_call call = {.isa = bound.isa, .parts = 1, .fault = fault};
+    *fault = (ert_fault){0, 0};
+    for (uint32_t index = first; index < stop; index++) {
+        call.start = steps[index].start;
+        call.stop = steps[index].stop;
+        for (const ert_operator *op = operators + steps[index].first, *end = op + steps[index].count; op < end; op++) {
+            call.params = (const uint8_t *)bound.image + op->params;
+            resolve(&call, op, places + op->first_place, bound.bases);
+            if (bound.dispatch)
+                bound.dispatch(bound.host, op, bound.kernels[op->kernel], &call);
+            else
+                bound.kernels[op->kernel](&call);
+        }
+        if (fault->extent) return index;
+    }
+    return stop;
+}

@@ -1,0 +1,31 @@
+/* The loop that runs an Image. Like the rest of core/ and kernels/, it is freestanding: it allocates nothing, has no
+ * mutable static, and of the C library uses only memcpy, memmove and memset. */
+#ifndef ERT_RUN_H
+#define ERT_RUN_H
+
+#include "call.h"
+
+/* Runs one operator's step in the kernel's place, so that a host can divide it between threads. */
+typedef void ert_dispatch(void *host, const ert_operator *op, ert_kernel *kernel, const ert_call *call);
+
+/* An Image with the code and the memory that it names. */
+typedef struct {
+    const ert_image *image;
+    const ert_isa *isa;
+    ert_kernel *const *kernels; /* one for each of the Image's */
+    uint8_t *const *bases;      /* likewise */
+    ert_dispatch *dispatch;     /* NULL to run everything on the calling thread */
+    void *host;
+} ert_binding;
+
+/* The first record of one of an Image's tables. */
+#define ERT_TABLE(type, image, table) ((const type *)((const uint8_t *)(image) + (image)->table.offset))
+
+/* Runs steps [first, stop). Returns `stop`, or the step that filled `fault`. */
+uint32_t ert_run(const ert_binding *binding, uint32_t first, uint32_t stop, ert_fault *fault);
+
+/* NULL if `size` bytes hold a program whose every offset and length is within bounds, and else what is wrong. The
+ * kernels' parameters are not checked. A build that has its Image as a constant can leave out check.c. */
+const char *ert_check_image(const ert_image *image, size_t size);
+
+#endif

@@ -1,0 +1,105 @@
+/* The one table of instruction sets: the packer of each, and the microkernels of those that this CPU runs. */
+#include <string.h>
+
+#include "tables.h"
+
+#define DECLARE(isa)                                            \
+    extern const struct ert_dense ert_##isa##_dense;            \
+    extern const struct ert_depthwise ert_##isa##_depthwise;    \
+    extern const struct ert_add ert_##isa##_add;                \
+    extern const struct ert_lookup ert_##isa##_lookup;          \
+    extern const struct ert_pooling ert_##isa##_pooling;        \
+    extern const struct ert_vectors ert_##isa##_vectors;
+
+DECLARE(portable) DECLARE(avx2) DECLARE(avx512vnni) DECLARE(neon) DECLARE(neondot) DECLARE(neon32)
+
+static bool always(void) { return true; }
+
+#if ERT_X86
+
+#include <cpuid.h>
+
+static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/* `state` is the registers that the operating system must save. */
+static bool has_features(unsigned state, unsigned leaf7_ebx, unsigned leaf7_ecx) {
+    unsigned a, b, c, d;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return false;
+    __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+    if (!has_all(a, state) || !__get_cpuid_count(7, 0, &a, &b, &c, &d)) return false;
+    return has_all(b, leaf7_ebx) && has_all(c, leaf7_ecx);
+}
+
+static bool has_avx2(void) { return has_features(0x06, bit_AVX2, 0); }
+
+static bool has_avx512vnni(void) {
+    unsigned foundation = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
+    return has_features(0xe6, bit_AVX2 | bit_BMI2 | foundation, bit_AVX512VNNI);
+}
+
+#elif ERT_ARM64
+
+#if defined(__linux__)
+#include <sys/auxv.h>
+static bool has_dot_product(void) { return getauxval(AT_HWCAP) & (1ul << 20); /* HWCAP_ASIMDDP */ }
+#elif defined(__ARM_FEATURE_DOTPROD)
+static bool has_dot_product(void) { return true; }
+#else
+static bool has_dot_product(void) { return false; }
+#endif
+
+#elif ERT_ARM32
+
+#include <sys/auxv.h>
+static bool has_neon(void) { return getauxval(AT_HWCAP) & (1ul << 12); /* HWCAP_NEON */ }
+
+#endif
+
+/* An instruction set without a family of its own names the one that it borrows. */
+#define ROW(name, runs, bytes, pooling, vectors)                                                                  \
+    {#name, runs,                                                                                                 \
+     {&ert_##name##_dense, &ert_##name##_depthwise, &ert_##bytes##_add, &ert_##bytes##_lookup,                    \
+      &ert_##pooling##_pooling},                                                                                  \
+     &ert_##vectors##_vectors},
+
+/* Slowest first. */
+static const ert_host_isa isas[] = {
+    ROW(portable, always, portable, portable, portable)
+#if ERT_X86
+    ROW(avx2, has_avx2, avx2, avx2, avx2)
+    ROW(avx512vnni, has_avx512vnni, avx512vnni, avx2, avx2)
+#elif ERT_ARM64
+    ROW(neon, always, neon, neon, portable)
+    ROW(neondot, has_dot_product, neon, neon, portable)
+#elif ERT_ARM32
+    ROW(neon32, has_neon, neon32, neon32, neon32)
+#endif
+};
+
+enum { ISA_COUNT = sizeof isas / sizeof *isas };
+
+/* Asking the CPU is slow in a virtual machine, so it is done once. */
+static bool runs[ISA_COUNT];
+
+void ert_detect_isas(void) {
+    for (int i = 0; i < ISA_COUNT; i++) runs[i] = isas[i].runs();
+}
+
+const ert_host_isa *ert_isa_at(int index) {
+    for (int i = 0; i < ISA_COUNT; i++)
+        if (runs[i] && index-- == 0) return &isas[i];
+    return NULL;
+}
+
+const ert_host_isa *ert_find_isa(const char *name) {
+    for (int i = 0; i < ISA_COUNT; i++)
+        if (runs[i] && !strcmp(isas[i].name, name)) return &isas[i];
+    return NULL;
+}
+
+const ert_packer *ert_find_packer(const char *name) {
+#define MATCH(isa) \
+    if (!strcmp(name, #isa)) return &ert_##isa##_packer;
+    MATCH(portable) MATCH(avx2) MATCH(avx512vnni) MATCH(neon) MATCH(neondot) MATCH(neon32)
+    return NULL;
+}

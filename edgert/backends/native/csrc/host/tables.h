@@ -1,0 +1,31 @@
+/* Finds instruction sets, packers and kernels by the names that an Image has for them. A program that runs one known
+ * Image needs none of this: it names the few that it uses, and links only those. */
+#ifndef ERT_TABLES_H
+#define ERT_TABLES_H
+
+#include "../kernels/vector/names.h"
+#include "../pack/packer.h"
+
+typedef struct {
+    const char *name;
+    bool (*runs)(void);
+    ert_isa families;
+    const struct ert_vectors *vectors;
+} ert_host_isa;
+
+/* Call it once, before the next two. */
+void ert_detect_isas(void);
+
+/* The index-th set that this CPU runs, slowest first; NULL past the last. */
+const ert_host_isa *ert_isa_at(int index);
+
+/* NULL unless this CPU runs it. */
+const ert_host_isa *ert_find_isa(const char *name);
+
+/* That of any instruction set, whether or not this CPU runs it; NULL if there is none. */
+const ert_packer *ert_find_packer(const char *name);
+
+/* NULL if there is none. Otherwise `params_bytes` gets the size of its parameters, without an array at their end. */
+ert_kernel *ert_find_kernel(const ert_host_isa *isa, const char *name, size_t *params_bytes);
+
+#endif

@@ -1,0 +1,378 @@
+/* The depthwise microkernels for NEON, for 8 channels or more and any window of up to ERT_MOST_TAPS taps.
+ *
+ * Tile: ERT_TILE_PIXELS pixels by a block of channels. A table gives the input pixel under each tap, which takes care
+ * of strides, dilation and padding. With a stride of 1, 3x3 and int8 5x5 windows load each input once for a tile.
+ * Weights: as stored, as [tap][16].
+ * int8 sums the products of two taps in 16 bits, which overflows only if both weights are -128; such a filter is left
+ * to the portable kernel. uint8 widens both factors first, and 2^15 of its products fit in 32 bits.
+ */
+#include "../depthwise.h"
+
+#if ERT_ARM64 || ERT_ARM32
+#include "blocks.h"
+
+/* The input pixels under one tap of a tile. */
+typedef const uint8_t *tap_pixels[ERT_TILE_PIXELS];
+
+typedef struct {
+    const ert_depthwise_row *job;
+    int32_t taps, channels;
+    int32_t usual; /* the leading channels that are in whole blocks with usual scales */
+    size_t offset; /* to add to the table's pointers, which move along a row without being listed again */
+    uint8_t *output;
+    uint8_t weight_zero[16]; /* as uint8 stores it, for every lane */
+    tap_pixels table[ERT_MOST_TAPS + 1]; /* the last is read ahead, and not used */
+} strip;
+
+/* Lists the taps of `count` pixels from `x` on. Returns whether all of them are inside the input. */
+static bool list_taps(strip *s, int32_t x, int32_t count) {
+    const ert_depthwise_row *job = s->job;
+    const ert_axis axis = job->window->x;
+    const int32_t rows = job->window->y.kernel;
+    bool all_inside = true;
+    for (int32_t kx = 0; kx < axis.kernel; kx++) {
+        for (int32_t p = 0; p < count; p++) {
+            int32_t column = ert_tap(&axis, x + p, kx);
+            all_inside &= ert_inside(&axis, column);
+            for (int32_t ky = 0; ky < rows; ky++) s->table[ky * axis.kernel + kx][p] = ert_input_pixel(job, ky, column);
+        }
+    }
+    memcpy(s->table[s->taps], s->table[0], sizeof(tap_pixels));
+    s->offset = 0;
+    return all_inside;
+}
+
+ERT_NEON_BEGIN
+
+ERT_INLINE int32x4_t add_half(int32x4_t sums, int16x8_t products, int half) {
+    if (half)
+        ERT_ASM("saddw2 %0.4s, %1.4s, %2.8h", "vaddw.s16 %q0, %q1, %f2", "=w"(sums) : "w"(sums), "w"(products));
+    else
+        ERT_ASM("saddw %0.4s, %1.4s, %2.4h", "vaddw.s16 %q0, %q1, %e2", "=w"(sums) : "w"(sums), "w"(products));
+    return sums;
+}
+
+/* A tile's progress through its taps. The inputs and the weights of `tap` are already loaded. */
+typedef struct {
+    const tap_pixels *tap;
+    const tap_pixels *held; /* a copy of the first `held_taps` of the table, in registers */
+    int held_taps;
+    const uint8_t *weights;
+    size_t offset;
+    int8x16_t inputs[ERT_TILE_PIXELS], next_weights;
+} reader;
+
+/* Fetches the pixels of `tap`, from `first` on, well before they are needed. 32-bit Arm lacks the registers. */
+ERT_INLINE void look_ahead(const reader *r, int tap, int first, tap_pixels pixels, ert_shape k) {
+    ERT_EACH(p, k.pixels) pixels[p] = p < first ? NULL : tap < r->held_taps ? r->held[tap][p] : r->tap[tap > 0][p];
+#if ERT_ARM64
+    ERT_EACH(p, k.pixels) if (p >= first) __asm__ volatile("" : : "r"(pixels[p]));
+#endif
+}
+
+typedef int16x8_t tile_products[ERT_TILE_PIXELS][2];
+
+ERT_INLINE void add_to_sums(int32x4_t *sums, int16x8_t products) {
+    ERT_EACH(half, 2) sums[half] = add_half(sums[half], products, half);
+}
+
+/* One tap of int8, the one at `tap` in a window of `width` columns with a stride of 1, or in any other if that is 0.
+ * An odd tap adds to the products. An even one replaces them, and they join the sums meanwhile, on another pipeline.
+ * Unless the tap `is_last`, each input is replaced as soon as it is used; along a row, by its neighbour. */
+ERT_INLINE void signed_tap(ert_tile sums, tile_products products, reader *r, int width, int tap, bool is_last,
+                           ert_shape k) {
+    const bool shifts = width && (tap + 1) % width, has_spare_register = ERT_EITHER(true, false);
+    const int8x16_t weights = r->next_weights;
+    int8x16_t next[ERT_TILE_PIXELS];
+    tap_pixels pixels;
+    if (!is_last) look_ahead(r, tap + 1, shifts ? k.pixels - 1 : 0, pixels, k);
+    if (!is_last && has_spare_register) r->next_weights = ert_take(&r->weights, 16);
+    ERT_EACH(p, k.pixels) {
+        ERT_EACH(h, k.vectors / 2) {
+            if (tap % 2) {
+                products[p][h] = ert_multiply_add(products[p][h], r->inputs[p], weights, h);
+            } else {
+                if (tap) add_to_sums(&sums[p][2 * h], products[p][h]);
+                products[p][h] = ert_multiply(r->inputs[p], weights, h);
+            }
+        }
+        if (is_last) continue;
+        if (shifts && p)
+            next[p - 1] = r->inputs[p];
+        else
+            next[shifts ? k.pixels - 1 : p] = ert_load_at(pixels[shifts ? k.pixels - 1 : p], r->offset, 4 * k.vectors);
+    }
+    if (is_last) return;
+    if (!has_spare_register) r->next_weights = ert_take(&r->weights, 16);
+    ERT_EACH(p, k.pixels) r->inputs[p] = next[p];
+    r->tap++;
+}
+
+ERT_INLINE void signed_taps(ert_tile sums, reader *r, int32_t taps, int width, ert_shape k) {
+    tile_products products;
+    signed_tap(sums, products, r, width, 0, false, k);
+    if (width) {
+        ERT_EACH(i, width * width - 1) signed_tap(sums, products, r, width, i + 1, i + 2 == width * width, k);
+    } else {
+        for (int32_t left = (taps - 1) >> 1; left; left--) {
+            if (ert_is_whole(k)) ERT_HOT_LOOP("depthwise, int8");
+            ERT_EACH(i, 2) signed_tap(sums, products, r, 0, i + 1, false, k);
+        }
+        if (taps % 2 == 0) signed_tap(sums, products, r, 0, 1, true, k);
+    }
+    ERT_EACH(p, k.pixels) ERT_EACH(h, k.vectors / 2) add_to_sums(&sums[p][2 * h], products[p][h]);
+}
+
+ERT_INLINE int16x8_t widen(int8x16_t bytes, int half) {
+    int16x8_t words;
+    if (half)
+        ERT_ASM("uxtl2 %0.8h, %1.16b", "vmovl.u8 %q0, %f1", "=&w"(words) : "w"(bytes));
+    else
+        ERT_ASM("uxtl %0.8h, %1.8b", "vmovl.u8 %q0, %e1", "=&w"(words) : "w"(bytes));
+    return words;
+}
+
+ERT_INLINE int16x8_t widen_difference(int8x16_t bytes, uint8x16_t zero, int half) {
+    int16x8_t words;
+    if (half)
+        ERT_ASM("usubl2 %0.8h, %1.16b, %2.16b", "vsubl.u8 %q0, %f1, %f2", "=&w"(words) : "w"(bytes), "w"(zero));
+    else
+        ERT_ASM("usubl %0.8h, %1.8b, %2.8b", "vsubl.u8 %q0, %e1, %e2", "=&w"(words) : "w"(bytes), "w"(zero));
+    return words;
+}
+
+ERT_INLINE void add_products(int32x4_t *sums, int16x8_t a, int16x8_t b, int half) {
+    if (half)
+        ERT_ASM("smlal2 %0.4s, %1.8h, %2.8h", "vmlal.s16 %q0, %f1, %f2", "+&w"(*sums) : "w"(a), "w"(b));
+    else
+        ERT_ASM("smlal %0.4s, %1.4h, %2.4h", "vmlal.s16 %q0, %e1, %e2", "+&w"(*sums) : "w"(a), "w"(b));
+}
+
+/* One tap of uint8. 32-bit Arm has the registers for only one half of the channels at a time. */
+ERT_INLINE void unsigned_step(ert_tile sums, reader *r, uint8x16_t zero, ert_shape k) {
+    const int halves = k.vectors / 2, together = ERT_EITHER(halves, 1);
+    tap_pixels pixels;
+    look_ahead(r, 1, 0, pixels, k);
+    ERT_EACH(turn, halves / together) {
+        int16x8_t inputs[ERT_TILE_PIXELS][2], weights[2];
+        ERT_EACH(i, together) {
+            ERT_EACH(p, k.pixels) inputs[p][i] = widen(r->inputs[p], turn + i);
+            weights[i] = widen_difference(r->next_weights, zero, turn + i);
+        }
+        ERT_EACH(i, together) ERT_EACH(p, k.pixels) {
+            ERT_EACH(half, 2) add_products(&sums[p][2 * (turn + i) + half], inputs[p][i], weights[i], half);
+        }
+    }
+    r->tap++;
+    r->next_weights = ert_take(&r->weights, 16);
+    ERT_EACH(p, k.pixels) r->inputs[p] = ert_load_at(pixels[p], r->offset, 4 * k.vectors);
+}
+
+/* `add_products` for all of a pixel's channels. Given the instructions one by one, gcc moves the sums about. */
+ERT_INLINE void add_pixel(int32x4_t *sums, const int16x8_t *a, const int16x8_t *b, ert_shape k) {
+    if (k.vectors == ERT_NARROW) {
+        ERT_EACH(half, 2) add_products(&sums[half], a[0], b[0], half);
+        return;
+    }
+    ERT_ASM("smlal %0.4s, %4.4h, %6.4h\n\tsmlal2 %1.4s, %4.8h, %6.8h\n\t"
+            "smlal %2.4s, %5.4h, %7.4h\n\tsmlal2 %3.4s, %5.8h, %7.8h",
+            "vmlal.s16 %q0, %e4, %e6\n\tvmlal.s16 %q1, %f4, %f6\n\tvmlal.s16 %q2, %e5, %e7\n\tvmlal.s16 %q3, %f5, %f7",
+            "+&w"(sums[0]), "+&w"(sums[1]), "+&w"(sums[2]), "+&w"(sums[3])
+            : "w"(a[0]), "w"(a[1]), "w"(b[0]), "w"(b[1]));
+}
+
+/* A uint8 window of 3x3 with a stride of 1, where each input is widened once. Only aarch64 has the registers. */
+ERT_INLINE void unsigned_3x3(ert_tile sums, reader *r, uint8x16_t zero, ert_shape k) {
+    const int halves = k.vectors / 2, last = k.pixels - 1;
+    int16x8_t inputs[ERT_TILE_PIXELS][2], weights[2], next[ERT_TILE_PIXELS][2], next_weights[2];
+    ERT_EACH(h, halves) next_weights[h] = widen_difference(r->next_weights, zero, h);
+    ERT_EACH(p, k.pixels) ERT_EACH(h, halves) next[p][h] = widen(r->inputs[p], h);
+    ERT_EACH(tap, 3 * 3) {
+        const bool shifts = (tap + 1) % 3, is_last = tap + 1 == 3 * 3;
+        tap_pixels pixels;
+        ERT_EACH(h, halves) weights[h] = next_weights[h];
+        ERT_EACH(p, k.pixels) ERT_EACH(h, halves) inputs[p][h] = next[p][h];
+        if (!is_last) look_ahead(r, tap + 1, shifts ? last : 0, pixels, k);
+        if (!is_last) r->next_weights = ert_take(&r->weights, 16);
+        ERT_EACH(p, k.pixels) {
+            const bool loads = !is_last && !(shifts && p);
+            const int to = shifts ? (p + last) % k.pixels : p;
+            if (loads) r->inputs[0] = ert_load_at(pixels[to], r->offset, 4 * k.vectors);
+            add_pixel(sums[p], inputs[p], weights, k);
+            ERT_EACH(h, halves) {
+                next[to][h] = loads ? widen(r->inputs[0], h) : inputs[p][h];
+                if (!is_last && !p) next_weights[h] = widen_difference(r->next_weights, zero, h);
+            }
+        }
+        r->tap++;
+    }
+}
+
+/* A signed variant's value is its `width`. */
+typedef enum { SIGNED, UNSIGNED, UNSIGNED_3X3, SIGNED_3X3, SIGNED_5X5 = 5 } variant;
+
+/* The taps of a variant that is for one window only, or else 0. */
+ERT_INLINE int square_taps(variant kind) { return kind == SIGNED_5X5 ? 5 * 5 : kind >= UNSIGNED_3X3 ? 3 * 3 : 0; }
+
+/* The scaled sums of a block. The reader has only its place among the inputs. */
+ERT_INLINE void compute_tile(const strip *s, ert_tile sums, reader r, const ert_scales *scales, variant kind,
+                             ert_shape k) {
+    r.weights = (const uint8_t *)(scales + 1);
+    const uint8x16_t zero = vld1q_u8(s->weight_zero);
+    tap_pixels pixels;
+    look_ahead(&r, 0, 0, pixels, k);
+    r.next_weights = ert_take(&r.weights, 16);
+    ERT_EACH(p, k.pixels) r.inputs[p] = ert_load_at(pixels[p], r.offset, 4 * k.vectors);
+    /* uint8 adds to its sums in place, and loads leave the vector pipelines free, where copies would not. */
+    const bool is_unsigned = kind == UNSIGNED || kind == UNSIGNED_3X3;
+    ERT_EACH(p, k.pixels) {
+        const uint8_t *bias = (const uint8_t *)scales->bias;
+        ERT_EACH(v, k.vectors) sums[p][v] = p && !is_unsigned ? sums[0][v] : vreinterpretq_s32_s8(ert_take(&bias, 16));
+    }
+    if (kind == UNSIGNED_3X3) {
+        if (k.is_usual) ERT_HOT_LOOP("depthwise 3x3, uint8");
+        unsigned_3x3(sums, &r, zero, k);
+    } else if (kind == UNSIGNED) {
+        int32_t left = s->taps;
+        do {
+            if (ert_is_whole(k)) ERT_HOT_LOOP("depthwise, uint8");
+            unsigned_step(sums, &r, zero, k);
+        } while (--left);
+    } else {
+        if (k.is_usual && kind == SIGNED_3X3) ERT_HOT_LOOP("depthwise 3x3, int8");
+        if (k.is_usual && kind == SIGNED_5X5) ERT_HOT_LOOP("depthwise 5x5, int8");
+        signed_taps(sums, &r, s->taps, (int)kind, k);
+    }
+    ert_scale_tile(sums, scales, k);
+}
+
+ERT_INLINE void run_tile(const strip *s, reader r, const uint8_t *block, int32_t first, variant kind, ert_shape k) {
+    const ert_scales *scales = (const ert_scales *)block;
+    ert_tile sums;
+    r.tap = s->table;
+    r.offset = s->offset + (size_t)first;
+    compute_tile(s, sums, r, scales, kind, k);
+    ert_store_tile(sums, &scales->clamps, s->output + first, (size_t)s->channels, 4 * k.vectors, k);
+}
+
+/* aarch64 has registers for all 18 pointers of a 3x3 tile, or for 16 of a 5x5 tile's 40. A copy that nothing else can
+ * reach ends up in them. */
+enum { MOST_HELD_TAPS = 10 };
+
+ERT_INLINE reader hold_taps(const strip *s, int count, tap_pixels *copy) {
+    const reader r = {.held = copy, .held_taps = ERT_EITHER(true, false) ? count : 0};
+    ERT_EACH(tap, r.held_taps) ERT_EACH(p, ERT_TILE_PIXELS) copy[tap][p] = s->table[tap][p];
+    return r;
+}
+
+/* The blocks after the first `done` channels. */
+ERT_INLINE void run_strip(const strip *s, variant kind, int32_t done, int pixels) {
+    int32_t channels = s->channels;
+    const size_t step = ert_block_bytes(square_taps(kind) ? square_taps(kind) : s->taps);
+    const uint8_t *block = s->job->packed + (size_t)done / ERT_TILE_CHANNELS * step;
+    tap_pixels copy[MOST_HELD_TAPS];
+    const reader r = hold_taps(s, square_taps(kind) == 3 * 3 ? 3 * 3 : 0, copy);
+    for (; ert_is_wide(done, ERT_EITHER(s->channels, channels)); done += ERT_TILE_CHANNELS, block += step) {
+        __asm__ volatile("" : "+r"(s)); /* or gcc works out every address ahead, and spills */
+        int32_t first = ert_min(done, ERT_EITHER(s->channels, channels) - ERT_TILE_CHANNELS);
+        run_tile(s, r, block, first, kind, (ert_shape){pixels, ERT_WIDE, false});
+    }
+    channels = ERT_EITHER(s->channels, channels); /* aarch64 has no register to keep it in */
+    for (; done < channels; done += ERT_HALF_BLOCK, block += step) {
+        int32_t first = ert_min(done, channels - ERT_HALF_BLOCK);
+        run_tile(s, (reader){0}, block, first, kind, (ert_shape){pixels, ERT_NARROW, false});
+    }
+}
+
+/* The strip's usual channels, in a loop whose only branch is its own. The outputs share the inputs' offset. */
+ERT_INLINE void run_usual(const strip *s, variant kind) {
+    const ert_shape k = {ERT_TILE_PIXELS, ERT_WIDE, true};
+    const uint8_t *block = s->job->packed;
+    tap_pixels copy[MOST_HELD_TAPS];
+    reader r = hold_taps(s, ert_min(square_taps(kind), MOST_HELD_TAPS), copy);
+    uintptr_t outputs[ERT_TILE_PIXELS];
+    ERT_EACH(p, k.pixels) {
+        outputs[p] = (uintptr_t)(s->output + p * s->channels) - s->offset;
+        __asm__("" : "+r"(outputs[p]));
+    }
+    r.offset = s->offset;
+    const size_t stop = r.offset + (size_t)s->usual;
+    do {
+        __asm__ volatile("" : "+r"(s), "+r"(block));
+        ert_tile sums;
+        int8x16_t bytes[ERT_TILE_PIXELS];
+        r.tap = s->table;
+        compute_tile(s, sums, r, (const ert_scales *)block, kind, k);
+        if (kind == UNSIGNED_3X3)
+            ert_finish_unsigned_tile(sums, bytes, k);
+        else
+            ert_finish_tile(sums, NULL, bytes, k);
+        ERT_EACH(p, k.pixels) vst1q_s8((int8_t *)(outputs[p] + r.offset), bytes[p]);
+        block += ert_block_bytes(square_taps(kind));
+    } while ((r.offset += ERT_TILE_CHANNELS) != stop);
+}
+
+ERT_NOINLINE void run_signed(const strip *s, int32_t count) { ERT_WITH_PIXELS(count, run_strip, s, SIGNED, 0); }
+ERT_NOINLINE void run_unsigned(const strip *s, int32_t count) { ERT_WITH_PIXELS(count, run_strip, s, UNSIGNED, 0); }
+
+/* Defines what runs a whole tile's pixels for one window. Each loop has a function, and so the registers, to itself. */
+#define DEFINE_SQUARE(name, kind)                                                                       \
+    ERT_NOINLINE void name##_usual(const strip *s) { run_usual(s, kind); }                              \
+    ERT_NOINLINE void name##_other(const strip *s) { run_strip(s, kind, s->usual, ERT_TILE_PIXELS); }   \
+    static void name(const strip *s) {                                                                  \
+        if (s->usual) name##_usual(s);                                                                  \
+        if (s->usual < s->channels) name##_other(s);                                                    \
+    }
+
+DEFINE_SQUARE(run_signed_3x3, SIGNED_3X3)
+DEFINE_SQUARE(run_signed_5x5, SIGNED_5X5)
+#if ERT_ARM64
+DEFINE_SQUARE(run_unsigned_3x3, UNSIGNED_3X3)
+#else
+static void run_unsigned_3x3(const strip *s) { run_unsigned(s, ERT_TILE_PIXELS); }
+#endif
+
+ERT_NEON_END
+
+static int32_t count_usual(const strip *s) {
+    const uint8_t *block = s->job->packed;
+    int32_t done = 0;
+    for (; done + ERT_TILE_CHANNELS <= s->channels; done += ERT_TILE_CHANNELS, block += ert_block_bytes(s->taps))
+        if (!ert_is_usual((const ert_scales *)block)) break;
+    return done;
+}
+
+static void row(const ert_depthwise_row *job) {
+    const ert_window *w = job->window;
+    bool has_all_rows = true, slides = false;
+    for (int32_t ky = 0; ky < w->y.kernel; ky++) has_all_rows &= job->rows[ky] != NULL;
+    int32_t square = w->y.kernel == w->x.kernel && w->x.stride == 1 && w->x.dilation == 1 ? w->x.kernel : 0;
+    strip s;
+    s.job = job;
+    memset(s.weight_zero, job->quantization->weight_zero + 128, sizeof(s.weight_zero));
+    s.channels = job->channels;
+    s.taps = w->y.kernel * w->x.kernel;
+    s.usual = square ? count_usual(&s) : 0;
+    for (int32_t x = job->first; x < job->stop; x += ERT_TILE_PIXELS) {
+        int32_t count = ert_min(job->stop - x, ERT_TILE_PIXELS);
+        if (slides && ert_inside(&w->x, ert_tap(&w->x, x + count - 1, w->x.kernel - 1)))
+            s.offset += (size_t)ERT_TILE_PIXELS * w->x.stride * job->channels;
+        else
+            slides = list_taps(&s, x, count) && has_all_rows;
+        s.output = job->output + x * job->channels;
+        if (job->quantization->flip && square == 3 && count == ERT_TILE_PIXELS)
+            run_unsigned_3x3(&s);
+        else if (job->quantization->flip)
+            run_unsigned(&s, count);
+        else if (square == 3 && count == ERT_TILE_PIXELS)
+            run_signed_3x3(&s);
+        else if (square == 5 && count == ERT_TILE_PIXELS)
+            run_signed_5x5(&s);
+        else
+            run_signed(&s, count);
+    }
+}
+
+const struct ert_depthwise ERT_NEON(depthwise) = {row};
+
+#endif

@@ -1,0 +1,66 @@
+/* The dense microkernel in plain C.
+ *
+ * Tile: 2 pixels by 2 channels, which fits ARMv6's registers, as dot products that a compiler can vectorize.
+ * Panel: two `channel` records, then int8 weights as [channel][segment][depth].
+ * A product is below 2^16 in magnitude and a sum has at most 2^15 of them.
+ */
+#include "../dense.h"
+#include "layout.h"
+
+static void widen(ert_int16 *restrict to, const uint8_t *restrict from, size_t count, int32_t flip, int32_t zero) {
+    for (size_t i = 0; i < count; i++) to[i] = (int16_t)(ert_signed(from[i], flip) - zero);
+}
+
+ERT_INLINE uint8_t requantize(int32_t sum, const channel *c, const ert_quantization *q) {
+    sum = ert_wrapping_add(sum, c->bias);
+    return ert_finish(c->rounds_once ? ert_scale_once(sum, c->real) : ert_scale(sum, c->mantissa, c->shift), q);
+}
+
+ERT_INLINE void tile(const ert_product *p, const uint8_t *const *pixels, int height, int32_t weight_zero,
+                     const uint8_t *panel, int32_t count, uint8_t *out) {
+    const channel *channels = (const channel *)panel;
+    const int8_t *first = (const int8_t *)(channels + PANEL_CHANNELS), *second = first + p->segments * p->depth;
+    int32_t sums[2][PANEL_CHANNELS] = {{0}}, depth = p->depth;
+    for (int32_t segment = 0; segment < p->segments; segment++, first += depth, second += depth) {
+        const ert_int16 *upper = (const ert_int16 *)(pixels[0] + segment * p->segment_stride);
+        const ert_int16 *lower = (const ert_int16 *)(pixels[height - 1] + segment * p->segment_stride);
+        for (int32_t k = 0; k < depth; k++) {
+            int16_t a = (int16_t)(first[k] - weight_zero), b = (int16_t)(second[k] - weight_zero);
+            sums[0][0] += upper[k] * a;
+            sums[0][1] += upper[k] * b;
+            if (height == 1) continue;
+            sums[1][0] += lower[k] * a;
+            sums[1][1] += lower[k] * b;
+        }
+    }
+    for (int row = 0; row < height; row++, out += p->output_stride) {
+        out[0] = requantize(sums[row][0], &channels[0], p->quantization);
+        if (count > 1) out[1] = requantize(sums[row][1], &channels[1], p->quantization);
+    }
+}
+
+ERT_INLINE void multiply_less(const ert_product *p, int32_t weight_zero) {
+    const uint8_t *panel = p->panels;
+    for (int32_t n = 0; n < p->channels; n += PANEL_CHANNELS, panel += p->tiling->panel_bytes) {
+        ert_cursor cursor = {p->patch, 0};
+        for (int32_t pixel = 0; pixel < p->pixels; pixel += 2) {
+            uint8_t *out = p->output + pixel * p->output_stride + n;
+            const uint8_t *pixels[2] = {ert_next_pixel(p, &cursor), NULL};
+            if (pixel + 1 < p->pixels) {
+                pixels[1] = ert_next_pixel(p, &cursor);
+                tile(p, pixels, 2, weight_zero, panel, p->channels - n, out);
+            } else {
+                tile(p, pixels, 1, weight_zero, panel, p->channels - n, out);
+            }
+        }
+    }
+}
+
+static void multiply(const ert_product *p) {
+    if (p->quantization->weight_zero)
+        multiply_less(p, p->quantization->weight_zero);
+    else
+        multiply_less(p, 0);
+}
+
+const struct ert_dense ert_portable_dense = {widen, multiply};

@@ -1,0 +1,62 @@
+"""The Image, which is a native program as one value, and an Image bound to memory."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from edgert.lazy import errors
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from edgert.backends.native._core import Task
+    from planner.graph import Array
+
+
+class Image(NamedTuple):
+    """csrc/records/image.h defines the program's records.
+
+    Each of `constants` is the memory of one of the program's last bases. A freshly packed Image has a base for each
+    constant, so that the plans of one model share their packed weights. A stored one has a single blob.
+    """
+
+    program: bytes
+    constants: tuple[Any, ...]
+    step_count: int
+    # For messages: the steps that can be given a bad index, each with the model's operator that it belongs to.
+    culprits: dict[int, str]
+
+    def bind(self, bases: list[Array]) -> Task:
+        """`bases` is laid out as `Frame.bases`. Each run looks at what the list holds then."""
+        from edgert.backends.native._core import Task
+
+        return Task(self.program, self.constants, bases, partial(_bad_index, self.culprits))
+
+
+def _bad_index(culprits: dict[int, str], step: int, index: int, extent: int) -> Exception:
+    return errors.bad_index(culprits[step], index, extent)
+
+
+class ImageExecutor:
+    """A graph that is one Image, ready to run. It points at no arrays between runs."""
+
+    def __init__(
+        self, image: Image, working: Array, state: Array, inputs: Sequence[Any], outputs: Sequence[Any]
+    ) -> None:
+        """`inputs` and `outputs` have the shape and the dtype of each."""
+        self._arena = [working, state]
+        self._bases = [*self._arena, *[working] * (len(inputs) + len(outputs))]
+        self._task, self._steps = image.bind(self._bases), image.step_count
+        self._task.expect(
+            tuple((dtype.kind, dtype.itemsize, shape) for shape, dtype in (*inputs, *outputs)), len(inputs)
+        )
+        self.direct = self._task.direct
+
+    def run(self, inputs: Sequence[Array], outputs: Sequence[Any]) -> list[Array]:
+        try:
+            self._bases[:] = (*self._arena, *inputs, *outputs)
+            self._task.run(0, self._steps)
+            return list(outputs)
+        finally:
+            self._bases[:] = self._arena

@@ -1,0 +1,1 @@
+"""How each family of operators becomes calls of C kernels. A module lists its own in `LOWERINGS`."""

@@ -1,0 +1,180 @@
+"""Packs a segment into an Image, for any instruction set, and joins Images' constants for storing."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate, chain
+from typing import Any
+
+import numpy as np
+
+from edgert.backends.native.image import Image
+from edgert.backends.native.lowering import Call, Target, lowering_of, plain
+from edgert.backends.native.records import read_records
+from edgert.backends.protocol import WORKING, Address, Block, Context, Placed, Segment
+from planner.graph import Array, Tensor, align
+from planner.ops.convolution import is_hybrid
+
+C = read_records("image.h")
+
+# The least work, in multiply-accumulates, that repays handing a part to another core and fetching its results.
+PART_WORK = 100_000
+# A run of fewer parts than this is over before a second core has repaid waking it and filling its cache.
+_FEWEST_PARTS = 20
+
+_Key = tuple[bool, int, int]  # of a base: whether it is a constant, its source or its number, and its start
+_Place = tuple[_Key, int, int, int] | None  # a base, an offset in it, the bytes of a row and the rows
+
+
+def pack_image(segment: Segment, context: Context, isa: str, regions: Sequence[int] = ()) -> tuple[Image, list[str]]:
+    """Also returns each operator's kernels, for profiles. `regions` says where in the arena each region starts."""
+    layers = (placed.node for placed in segment.operators if placed.node.kind in ("CONV_2D", "FULLY_CONNECTED"))
+    quantized_next = frozenset(node.op.inputs[0] for node in layers if is_hybrid(node))
+    target = Target(isa, context.rounding, context.weights, quantized_next)
+    calls = [
+        lowering_of(placed.node).lower(placed.node, target) if any(t.size for t in placed.node.outputs) else ()
+        for placed in segment.operators
+    ]
+    work = sum(call.work for call in chain.from_iterable(calls))
+    builder = _Builder(target, context.threads if work >= _FEWEST_PARTS * PART_WORK else 1, regions)
+    for placed, own in zip(segment.operators, calls, strict=True):
+        for call in own:
+            builder.add(placed, call)
+
+    owner, start, stop = np.fromiter(chain.from_iterable(segment.steps), np.int32).reshape(-1, 3).T
+    counts = np.array([len(own) for own in calls], np.int32)
+    steps = np.zeros(len(owner), C.step.dtype)
+    steps["first"], steps["count"] = (np.cumsum(counts) - counts)[owner], counts[owner]
+    steps["start"], steps["stop"] = start, stop
+    indexing = [at for at, own in enumerate(calls) if any(call.can_fault for call in own)]
+    culprits = {
+        int(step): str(segment.operators[at].node.op) for at in indexing for step in np.flatnonzero(owner == at)
+    }
+    labels = ["+".join(dict.fromkeys(call.label or call.kernel for call in own)) + f"/{isa}" for own in calls]
+    return Image(builder.program(steps), tuple(builder.constants), len(steps), culprits), labels
+
+
+class _Builder:
+    """Collects an Image's tables."""
+
+    def __init__(self, target: Target, threads: int, regions: Sequence[int]) -> None:
+        self._target, self._threads = target, threads
+        self._regions = sorted({0, *regions})
+        self._bases: dict[_Key, tuple[int, int, bool]] = {}  # the bytes, the alignment and whether it is written
+        self._numbers: dict[int, int] = {}  # of the constants, by their `id`
+        self._kernels: dict[str, int] = {}
+        self._places: list[_Place] = []
+        self._operators: list[bytes] = []
+        self._params = bytearray()
+        self.constants: list[Array] = []
+
+    def add(self, placed: Placed, call: Call) -> None:
+        node = placed.node
+        self._operators.append(
+            C.operator(
+                row_work=call.work // max(placed.rows, 1),
+                kernel=self._kernels.setdefault(call.kernel, len(self._kernels)),
+                params=C.image.size + len(self._params),
+                params_bytes=len(call.params),
+                first_place=len(self._places),
+                operand_count=len(call.inputs) + len(call.outputs),
+                constant_count=len(call.constants),
+                rows=placed.rows,
+            )
+        )
+        self._params += _padded(call.params, C.TABLE_ALIGNMENT)
+        self._places += (self._block(placed.scratch, self._threads), self._block(placed.carry, 1))
+        self._places += (self._operand(node.input(at), placed.inputs[at], False) for at in call.inputs)
+        self._places += (self._operand(node.outputs[at], placed.outputs[at], True) for at in call.outputs)
+        self._places += (None if array is None else self._constant(array, array.nbytes, 1) for array in call.constants)
+
+    def _block(self, block: Block, copies: int) -> _Place:
+        address = Address(WORKING, block.offset, copies)
+        return self._place(address, block.size, C.BLOCK_ALIGNMENT, True) if block.size else None
+
+    def _operand(self, tensor: Tensor, address: Address | None, is_written: bool) -> _Place:
+        if address is None:
+            return self._constant(plain(self._target.weights.get(tensor)), tensor.row_bytes, max(tensor.rows, 1))
+        address = address._replace(ring=max(min(address.ring, tensor.rows), 1))
+        return self._place(address, tensor.row_bytes, tensor.dtype.itemsize, is_written)
+
+    def _place(self, address: Address, row_bytes: int, alignment: int, is_written: bool) -> _Place:
+        source, offset, ring = address
+        assert source is not None and offset % alignment == 0
+        start = self._regions[bisect_right(self._regions, offset) - 1] if source == WORKING else 0
+        key, end = (False, source, start), offset - start + ring * row_bytes
+        size, strictest, was_written = self._bases.get(key, (0, 1, False))
+        self._bases[key] = (max(size, end), max(strictest, alignment), was_written or is_written)
+        return key, offset - start, row_bytes, ring
+
+    def _constant(self, array: Array, row_bytes: int, ring: int) -> _Place:
+        key = (True, self._numbers.setdefault(id(array), len(self.constants)), 0)
+        if key not in self._bases:
+            self._bases[key] = (array.nbytes, array.dtype.alignment, False)
+            self.constants.append(array)
+        return key, 0, row_bytes if array.size else 0, ring
+
+    def program(self, steps: Array) -> bytes:
+        """The header, the parameters and the tables, of which the bases come last."""
+        numbers = {key: number for number, key in enumerate(sorted(self._bases))}
+        places = np.zeros(len(self._places), C.place.dtype)
+        rows = [(numbers[place[0]], *place[1:]) if place else (-1, 0, 0, 0) for place in self._places]
+        places["base"], places["offset"], places["row_bytes"], places["ring"] = np.array(rows).reshape(-1, 4).T
+        bases = [
+            C.base(start=start, bytes=size, source=C.CONSTANTS if fixed else source, alignment=unit, is_written=written)
+            for (fixed, source, start), (size, unit, written) in sorted(self._bases.items())
+        ]
+        contents = {
+            "kernels": (len(self._kernels), b"".join(C.name(text=name.encode()) for name in self._kernels)),
+            "operators": (len(self._operators), b"".join(self._operators)),
+            "steps": (len(steps), steps.tobytes()),
+            "places": (len(places), places.tobytes()),
+            "bases": (len(bases), b"".join(bases)),
+        }
+        body, tables = bytes(self._params), {}
+        for name, (count, content) in contents.items():
+            tables[name] = C.table(offset=C.image.size + len(body), count=count)
+            body += content
+        return (
+            C.image(
+                magic=C.MAGIC,
+                version=C.VERSION,
+                program_bytes=C.image.size + len(body),
+                threads=self._threads,
+                part_work=PART_WORK,
+                isa=C.name(text=self._target.isa.encode()),
+                **tables,
+            )
+            + body
+        )
+
+
+def _padded(content: bytes, alignment: int) -> bytes:
+    return content + bytes(-len(content) % alignment)
+
+
+def join_constants(images: Sequence[Image]) -> tuple[list[bytes], list[Any]]:
+    """The Images' programs with one base for all their constants, and the pieces that make up that blob in order.
+
+    The blob must start at a multiple of 64. With it, the programs are all that a run needs, on any machine.
+    """
+    constants = list({id(array): array for image in images for array in image.constants}.values())
+    ends = list(accumulate((align(array.nbytes, C.PACK_ALIGNMENT) for array in constants), initial=0))
+    starts = dict(zip(map(id, constants), ends, strict=False))
+    programs = [_relocated(image, [starts[id(array)] for array in image.constants], ends[-1]) for image in images]
+    gaps = (bytes(-array.nbytes % C.PACK_ALIGNMENT) for array in constants)
+    return programs, list(chain.from_iterable(zip(constants, gaps, strict=True)))
+
+
+def _relocated(image: Image, starts: Sequence[int], blob_bytes: int) -> bytes:
+    program = bytearray(image.program)
+    (header,) = np.frombuffer(program, C.image.dtype, 1)
+    places = np.frombuffer(program, C.place.dtype, header["places"]["count"], header["places"]["offset"])
+    first = int(header["bases"]["count"]) - len(starts)
+    moved = places["base"] >= first
+    places["offset"][moved] += np.array(starts, np.uint64)[places["base"][moved] - first]
+    places["base"][moved] = first
+    kept = int(header["bases"]["offset"]) + first * C.base.size
+    header["bases"]["count"], header["program_bytes"] = first + 1, kept + C.base.size
+    return bytes(program[:kept]) + C.base(bytes=blob_bytes, source=C.CONSTANTS, alignment=C.PACK_ALIGNMENT)
