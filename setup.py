@@ -42,7 +42,7 @@ core = Extension(
 setup(
     packages=[*find_packages(include=["edgert", "edgert.*", "planner", "planner.*"]), "planner.configs"],
     package_dir={"planner.configs": "configs"},
-    package_data={"": RESOURCES, "planner.configs": ["*.yaml"]},
+    package_data={"": RESOURCES, "edgert.backends.native": ["csrc/records/*.h"], "planner.configs": ["*.yaml"]},
     include_package_data=False,
     ext_modules=[core],
     cmdclass={"build_ext": OptionalBuild},

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from edgert.runtime.settings import registered
 from planner.capabilities import INTERNAL
 from planner.errors import InputError
 from planner.graph import Array, Node, Shape
 from planner.lower.support import LOWERED
 from planner.ops import find_facts
 from planner.ops.facts import Facts, define
-
-_registered: set[str] = set()
 
 
 def register_operator(
@@ -30,7 +29,7 @@ def register_operator(
 
     if not isinstance(name, str) or not callable(shapes) or not callable(function):
         raise InputError("register_operator takes a name, a shape rule and a function")
-    if name not in _registered and (name in (*LOWERED, *INTERNAL) or find_facts(name)):
+    if name not in registered and (name in (*LOWERED, *INTERNAL) or find_facts(name)):
         raise InputError(f"{name} is built in, and cannot be replaced")
 
     def options(node: Node) -> dict[str, Any]:
@@ -52,7 +51,13 @@ def register_operator(
 
     define(name, facts=Facts(rule, pure=False))
     kernel(name, types=ANY, uses_blas=True)(custom)
-    _registered.add(name)
+    registered[name] = (_fingerprint(shapes), _fingerprint(function))
+
+
+def _fingerprint(function: object) -> object:
+    """For the cache's keys. No result depends on it, since the functions are always called afresh."""
+    code = getattr(function, "__code__", None)
+    return type(function).__name__ if code is None else (code.co_qualname, code.co_code, code.co_names)
 
 
 def _read_only(array: Array) -> Array:

@@ -12,14 +12,20 @@ if TYPE_CHECKING:
 def on_first_use(
     namespace: dict[str, Any], sources: dict[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A package's `__getattr__` and `__dir__`. `sources` has, for each module, the names to take from it."""
+    """A package's `__getattr__` and `__dir__`. `sources` has, for each module, the names to take from it.
+
+    A submodule can be listed under its own name.
+    """
     modules = {name: module for module, names in sources.items() for name in names.split()}
 
     def find(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
         module = import_module(modules[name])
-        namespace.update({each: getattr(module, each) for each in sources[modules[name]].split()})
+        # Importing a submodule has already put it there.
+        namespace.update(
+            {each: getattr(module, each) for each in sources[modules[name]].split() if each not in namespace}
+        )
         return namespace[name]
 
     return find, lambda: sorted({*namespace, *modules})

@@ -1,52 +1,59 @@
-"""One arena over a runner's packed weights, as programs use it."""
+"""One arena over a runner's packed weights, and the runs in it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+import os
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from edgert.backends.protocol import DirectCall
-from edgert.runtime.arrays import TensorSpec, spec_of
-from edgert.runtime.engine import Engine
-from edgert.runtime.executor import Observer
-from edgert.runtime.session import Session
-from planner.errors import InputError
-from planner.graph import Array
+from edgert.lazy import errors
+from edgert.runtime.arena import Arena
+from edgert.runtime.arrays import input_arrays, is_plain, output_arrays
+from edgert.runtime.binding import Binding, Bindings
+from edgert.runtime.settings import Variant
 
-Debug = Callable[[str, list[Array]], None]
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+
+    from edgert.runtime.environment import Event, Observer
+    from edgert.runtime.model import OpenModel
+    from edgert.runtime.settings import Settings
+    from edgert.tensor_spec import TensorSpec
+    from planner.graph import Array
 
 
 class Workspace:
     """Runs a model in an arena of its own. Calls from several threads take turns."""
 
-    def __init__(self, engine: Engine, arena: Any = None) -> None:
-        self._session: Session | None = Session(engine, arena)
-        plan = engine.first.plan
-        graph, entry = plan.main.graph, plan.entry
-        self._inputs = tuple(map(spec_of, (graph.tensors[i] for i in graph.inputs), entry.input_names))
-        self._outputs = tuple(map(spec_of, (graph.tensors[i] for i in graph.outputs), entry.output_names))
-        self._turn, self._token = self._session.arena.turn, self._session.arena.token
-        self._signature = engine.variant.signature
-        binding = self._session.binding(engine.variant)
-        self._direct: DirectCall | None = binding.main.direct
-        self._layouts = binding.layouts
+    # The methods with an underscore also serve the Interpreter and the commands.
+
+    def __init__(self, opened: OpenModel, settings: Settings, variant: Variant, arena: Any = None) -> None:
+        first = opened.packed(settings, variant)
+        own = Arena(first.outline, arena)
+        self._bindings: Bindings | None = Bindings(opened, settings, first, own)
+        self._variant, self._entry, self._outline = variant, opened.entry(variant.signature), first.outline
+        self._turn, self._token = own.turn, own.token
+        self._specs: tuple[tuple[TensorSpec, ...], ...] = ()
+        # The binding that ran last, if it can run again in one native call. None during any other work.
+        self._ready: Binding | None = None
+        self.reset()
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
-        return self._inputs
+        return self._described()[0]
 
     @property
     def outputs(self) -> tuple[TensorSpec, ...]:
-        return self._outputs
+        return self._described()[1]
 
     def run(
         self,
         *inputs: Any,
         out: Sequence[Any] | None = None,
         signature: str | None = None,
-        debug: Debug | None = None,
+        debug: Callable[[str, list[Array]], None] | None = None,
         **named: Any,
     ) -> tuple[Array, ...]:
         """Runs once, on inputs given by position, by name or as one dict, and returns the outputs.
@@ -54,33 +61,25 @@ class Workspace:
         `out` has an array for each output to be written into. `debug` is called after each operator of the
         file with its id and copies of its outputs; such a run uses a separate, whole-tensor arena.
         """
-        if self._direct is not None and debug is None and signature is None and not named:
-            outputs = [np.empty(*layout) for layout in self._layouts] if out is None else out
-            with self._turn.lock:
-                direct = self._direct if self._turn.owner is self._token else None
-                if direct is not None and type(outputs) in (list, tuple) and direct(inputs, outputs):
-                    return tuple(outputs)
-        session = session_of(self)
-        signature = self._signature if signature is None else signature
+        ready = self._ready
+        signature = self._variant.signature if signature is None else signature
+        if ready is not None and ready.signature == signature and debug is None and not named:
+            outputs = [np.empty(*layout) for layout in ready.outputs] if out is None else out
+            if type(outputs) in (list, tuple) and self._run_directly(ready, inputs, outputs):
+                return tuple(outputs)
         observer: Observer | None = debug and (lambda op, values: debug(op.id, values))
-        with self._turn.lock:
-            arena, direct, self._direct = session.arena.whole, self._direct, None
-            try:
-                return session.execute(signature, session.arrays(signature, inputs, named), out, observer)
-            finally:
-                # The short way is bound to the arena that it was made for, which a larger shape replaces.
-                self._direct = direct if session.arena.whole is arena and self._session else None
+        return self._execute(signature, self._arrays(signature, inputs, named), out, observer)
 
     def reset(self) -> None:
         """Puts a stateful model's variables back as they were at the start."""
-        session_of(self).reset()
+        self._prepare(self._variant, resources=True)
 
     def close(self) -> None:
         """Lets go of the arena, and of the packed weights if nothing else uses them."""
         with self._turn.lock:
-            session, self._session, self._direct = self._session, None, None
-        if session is not None:
-            session.arena.leave()
+            bindings, self._bindings, self._ready = self._bindings, None, None
+        if bindings is not None:
+            bindings.arena.leave()
 
     def __enter__(self) -> Self:
         return self
@@ -88,8 +87,69 @@ class Workspace:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _open(self) -> Bindings:
+        if self._bindings is None:
+            raise errors.InputError("this runner or workspace is closed")
+        return self._bindings
 
-def session_of(workspace: Workspace) -> Session:
-    if workspace._session is None:
-        raise InputError("this runner or workspace is closed")
-    return workspace._session
+    def _described(self) -> tuple[tuple[TensorSpec, ...], ...]:
+        if not self._specs:
+            from edgert.tensor_spec import specs_of
+
+            self._specs = specs_of(self._entry, self._outline)
+        return self._specs
+
+    def _run_directly(self, binding: Binding, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
+        """The fast path. False, having done nothing, unless the binding is ready and the arrays suit it as they are."""
+        with self._turn.lock:
+            return self._ready is binding and self._turn.owner is self._token and binding.direct(inputs, outputs)
+
+    @contextmanager
+    def _taking_turn(self) -> Iterator[Bindings]:
+        """Other threads wait here. The same thread, as from a debug callback, is refused."""
+        turn, process = self._turn, os.getpid()
+        with turn.lock:
+            bindings = self._open()
+            if turn.running_in == process:
+                raise errors.InputError("a model is already running in this arena; use another from runner.workspace()")
+            try:
+                turn.running_in, self._ready = process, None
+                bindings.arena.enter()
+                yield bindings
+                self._ready = bindings.ready() if self._bindings else None
+            finally:
+                turn.running_in = 0
+
+    def _prepare(self, variant: Variant, *, resources: bool) -> Binding:
+        """Resets the variable tensors, and the resource variables too if asked, and binds a variant."""
+        with self._taking_turn() as bindings:
+            bindings.reset(resources=resources)
+            return bindings.find(variant)
+
+    def _arrays(self, signature: str | None, given: Sequence[Any], named: dict[str, Any]) -> list[Array]:
+        """The inputs in order, checked against what the file allows."""
+        entry = self._open().opened.entry(signature)
+        return input_arrays(entry, self._variant.shapes if entry is self._entry else entry.shapes, given, named)
+
+    def _execute(
+        self,
+        signature: str | None,
+        inputs: Sequence[Array],
+        out: Any = None,
+        observer: Observer | None = None,
+        events: list[Event] | None = None,
+    ) -> tuple[Array, ...]:
+        """Runs on contiguous, aligned inputs of the right types, with a plan for whatever shapes they have."""
+        variant = Variant(signature, tuple([array.shape for array in inputs]), observer is not None, events is not None)
+        with self._taking_turn() as bindings:
+            binding, arena = bindings.find(variant), bindings.arena
+            given = [] if out is None else output_arrays(out, binding.packed.outline, binding.names, arena.whole)
+            # An input that the run would write over, such as a state that is fed back, is read from a copy.
+            written = [arena.whole, *given] if arena.lent else given
+            inputs = [a.copy() if any(np.may_share_memory(a, other) for other in written) else a for a in inputs]
+            results = binding.run(inputs, [array if is_plain(array) else None for array in given], observer, events)
+        for at, array in enumerate(given):
+            if not is_plain(array):
+                array[...] = results[at]
+                results[at] = array
+        return tuple(results)

@@ -39,6 +39,7 @@ class System(NamedTuple):
     triple: str
     qemu: str
     flags: tuple[str, ...] = ()
+    clang: str = ""  # the program to build with in place of gcc
 
     @property
     def root(self) -> Path:
@@ -47,7 +48,7 @@ class System(NamedTuple):
     @property
     def tree(self) -> Path:
         """The packages, with this system's extension in place of the host's."""
-        return CACHE / self.name / "tree"
+        return CACHE / self.name / f"tree{self.clang}"
 
     @property
     def python(self) -> Path:
@@ -55,7 +56,7 @@ class System(NamedTuple):
 
     @property
     def compiler(self) -> list[str]:
-        return [f"{self.triple}-gcc", *self.flags]
+        return [*((self.clang, f"--target={self.triple}") if self.clang else (f"{self.triple}-gcc",)), *self.flags]
 
     @property
     def includes(self) -> list[Path]:
@@ -65,7 +66,8 @@ class System(NamedTuple):
         """What running here still needs."""
         for program in (self.qemu, self.compiler[0]):
             if not shutil.which(program):
-                return f"{program}; install qemu-user-static, gcc-{self.triple} and libc6-dev-{self.name}-cross"
+                compiler = self.clang or f"gcc-{self.triple}"
+                return f"{program}; install qemu-user-static, {compiler} and libc6-dev-{self.name}-cross"
         return None if self.python.exists() else f"the {self.name} Python; run scripts/arm.py fetch"
 
 
@@ -119,7 +121,7 @@ def require(system: System) -> None:
 def build(system: System) -> None:
     """Brings the system's tree up to date with the checkout."""
     require(system)
-    ignored = shutil.ignore_patterns("*.so", "csrc", "__pycache__")
+    ignored = shutil.ignore_patterns("*.so", "*.c", "__pycache__")
     for package in ("edgert", "planner", "configs"):
         shutil.rmtree(system.tree / package, ignore_errors=True)
         shutil.copytree(ROOT / package, system.tree / package, ignore=ignored)

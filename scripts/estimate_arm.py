@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-SOURCES = Path(__file__).resolve().parents[1] / "edgert/backends/native/csrc"
+SOURCES = Path(__file__).resolve().parents[1] / "edgert/backends/native/csrc/isa"
 FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fPIC", "-S", "-o", "-"]
 ITERATIONS = 200
 MARK = re.compile(r"/\* hot loop: ([^;]+)(?:; (\d+) products)? \*/")

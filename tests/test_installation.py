@@ -34,6 +34,7 @@ ARGUMENTS = {
     "bench": [MODEL, "--seconds", 0.01, "--profile"],
     "inspect": [MODEL],
     "export": [MODEL, "--tosa", "shapes.tosa"],
+    "cache": ["fill", MODEL],
 }
 
 
@@ -80,7 +81,13 @@ class Installation:
         np.save(self.folder / "picture.npy", PICTURE)
 
     def call(self, name, *arguments):
-        return call(self.folder / "bin" / name, *arguments, cwd=self.folder, XDG_CACHE_HOME=str(self.folder / "cache"))
+        return call(
+            self.folder / "bin" / name,
+            *arguments,
+            cwd=self.folder,
+            XDG_CACHE_HOME=str(self.folder / "cache"),
+            EDGERT_CACHE="",
+        )
 
     def answer(self, *words):
         return json.loads(self.call("edgert", *words, "--json").stdout)
@@ -97,6 +104,8 @@ def assert_works(installation, native):
     plan = installation.answer("plan", MODEL, "--device", "rpi4.yaml")
     assert plan["arena_bytes"] == edgert.plan(MODEL, device="rpi4").arena_bytes
     assert ("numpy backend" in assert_exact(installation).stderr) != native
+    program = f"import sys, edgert; edgert.Runner({str(MODEL)!r}); print('planner' in sys.modules)"
+    assert installation.call("python", "-c", program).stdout == f"{not native}\n", "the second start is from the cache"
 
 
 def assert_complete(site):
@@ -105,7 +114,8 @@ def assert_complete(site):
         name
         for folder, place in FOLDERS.items()
         for name in tracked(folder)
-        if not name.endswith((".c", ".h")) and not (site / place / Path(name).relative_to(folder)).is_file()
+        if ("/csrc/" not in name or "/csrc/records/" in name)
+        and not (site / place / Path(name).relative_to(folder)).is_file()
     ]
     assert not missing, "setup.py leaves these out"
 

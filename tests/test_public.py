@@ -14,7 +14,7 @@ PLANNING = "model device goal budget backend backend_options threads rounding si
 NAMES = {
     edgert: "BudgetError DeviceError Error InputError ModelError Plan Runner TensorSpec UnsupportedError Workspace "
     "arena_for plan register_operator",
-    interpreter: "Interpreter OpResolverType SignatureRunner install load_delegate",
+    interpreter: "Delegate Interpreter OpResolverType SignatureRunner install load_delegate",
     backends: "STATE WORKING Address Backend Block Capabilities Context Frame Needs Node Placed Segment Step Task "
     "Timing Transform Workload",
 }
@@ -35,7 +35,8 @@ PARAMETERS = {
 
 @pytest.mark.parametrize("module", NAMES, ids=lambda module: module.__name__)
 def test_names(module):
-    assert set(module.__all__) == set(NAMES[module].split()) <= set(vars(module))
+    assert set(module.__all__) == set(NAMES[module].split()) <= set(dir(module))
+    assert all(getattr(module, name) is not None for name in module.__all__)
 
 
 @pytest.mark.parametrize("kind", MEMBERS)

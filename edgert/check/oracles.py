@@ -10,8 +10,9 @@ from edgert.check.copies import results_of, with_entry_first, with_outputs
 from edgert.check.faults import require_safe
 from edgert.check.peer import Load, Peer, Run
 from edgert.runner import Runner
-from edgert.runtime.executor import Observer
-from edgert.workspace import Workspace, session_of
+from edgert.runtime import cache
+from edgert.runtime.environment import Observer
+from edgert.workspace import Workspace
 from planner.graph import Array, Graph, Model
 from planner.ops.detection import POSTPROCESS
 
@@ -69,7 +70,8 @@ def loader(**keywords: Any) -> Load:
     """Loads such copies in edgert."""
 
     def load(model: bytes) -> Run:
-        runner = Runner(model, **for_copies(keywords))
+        with cache.turned_off():  # a copy runs once, and would only push out the user's models
+            runner = Runner(model, **for_copies(keywords))
         return lambda inputs: runner.run(*inputs)
 
     return load
@@ -77,17 +79,15 @@ def loader(**keywords: Any) -> Load:
 
 def observe(runner: Workspace, inputs: Sequence[Array], observer: Observer) -> tuple[Array, ...]:
     """One run with every operator of the file kept apart."""
-    session = session_of(runner)
-    signature = session.engine.variant.signature
-    return session.execute(signature, session.arrays(signature, inputs, {}), observer=observer)
+    signature = runner._variant.signature
+    return runner._execute(signature, runner._arrays(signature, inputs, {}), observer=observer)
 
 
 def tosa_oracle(source: Any, **keywords: Any) -> Oracle:
     """`keywords` are Runner's. What TOSA does not take runs on numpy, and is not answered for."""
     kept = {name: keywords[name] for name in ("rounding", "signature", "shapes", "max_iterations") if name in keywords}
     runner = Runner(source, backend=["tosa", "numpy"], **kept)
-    session = session_of(runner)
-    plan = session.binding(session.engine.variant._replace(layers=True)).plan
+    plan = runner._prepare(runner._variant._replace(layers=True), resources=False).packed.plan()
     chosen = zip(plan.main.graph.operators, plan.main.choices, strict=True)
     graph = with_entry_first(plan.model, plan.options.signature).graphs[0]
     own = {op.id: results_of(graph, op) for op in graph.operators}

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 
 from edgert.cli.output import YES, print_json, print_table, say
-from planner.device import Device, bundled_devices, detect_device, device_to_json, load_device
+from edgert.runtime.plans import find_device
+from planner.device import Device, bundled_devices, device_to_json, load_device
 from planner.device.sizes import format_size
 
 _HERE = "(default)"
@@ -19,14 +20,14 @@ def main(args: argparse.Namespace) -> int:
     devices = {name: load_device(name) for name in args.devices} or bundled_devices()
     if args.json:
         listed = [{"id": name, **device_to_json(device)} for name, device in devices.items()]
-        print_json({"devices": listed, "this_machine": device_to_json(detect_device())})
+        print_json({"devices": listed, "this_machine": device_to_json(find_device(None))})
     elif args.devices:
         for number, device in enumerate(devices.values()):
             if number:
                 say()
             print_table(_in_full(device))
     else:
-        rows = [_in_brief(name, device) for name, device in {**devices, _HERE: detect_device()}.items()]
+        rows = [_in_brief(name, device) for name, device in {**devices, _HERE: find_device(None)}.items()]
         print_table(rows, ("device", "name", "cpu", "runtime", "memory"))
     return YES
 

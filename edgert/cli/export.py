@@ -8,8 +8,9 @@ import os
 from edgert.backends.tosa.export import export, obstacles, simplified
 from edgert.cli.options import add_plan_options, plan_keywords
 from edgert.cli.output import NO, YES, print_json, print_table, say
-from edgert.planning import make_options
-from edgert.runtime.models import open_model
+from edgert.runtime.model import open_model
+from edgert.runtime.plans import make_options
+from edgert.runtime.settings import Variant, plain_options
 from planner.errors import InputError
 from planner.files import write_atomically
 from planner.graph import describe
@@ -28,10 +29,12 @@ def main(args: argparse.Namespace) -> int:
     signature, shapes = keywords.pop("signature", None), keywords.pop("shapes", None)
     if keywords:
         raise InputError("of the planning flags, only --rounding, --signature and --shape change an exported graph")
-    model = open_model(args.model).model
+    opened = open_model(args.model)
+    model = opened.model
     if os.path.exists(args.tosa) and os.path.samefile(args.model, args.tosa):
         raise InputError(f"--tosa names the model itself, {quoted(args.tosa)}; choose another path")
-    graph = simplified(model, make_options(model, "speed", None, "tosa", None, 1, rounding, signature, shapes))
+    variant = Variant(signature, opened.entry(signature).shapes_with(shapes))
+    graph = simplified(model, make_options(model, plain_options(backend="tosa", rounding=rounding), variant))
     refused = [{"id": op.id, "kind": op.kind, "reason": reason} for op, reason in obstacles(graph, rounding)]
     if refused:
         if args.json:

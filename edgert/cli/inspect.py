@@ -13,9 +13,9 @@ from edgert.cli.output import YES, print_json, print_table, say
 from edgert.cli.plan_text import tensor_text
 from edgert.cli.unlimited import chosen_backends, plan_unlimited
 from edgert.planning import details
-from edgert.runtime.models import open_model
+from edgert.runtime.model import open_model
+from edgert.runtime.plans import find_device
 from planner.capabilities import RUNTIME, TRANSFER, VIEW, Capabilities
-from planner.device import load_device
 from planner.errors import BudgetError, Error, ModelError, UnsupportedError
 from planner.graph import Model, Node, NotConstant, Tensor, has_storage
 from planner.lower.assign import Choice, ask
@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     opened = open_model(args.model)
     model, keywords = opened.model, plan_keywords(args)
-    device = load_device(args.device)
+    device = find_device(args.device)
     problem = None
     try:
         choices = _planned_choices(model, details(plan_unlimited(args.model, device, keywords)).graphs)

@@ -12,7 +12,8 @@ from edgert.cli.output import NO, YES, note, print_json, say
 from edgert.cli.plan_text import print_export, print_plan, print_shared
 from edgert.cli.unlimited import plan_unlimited, unlimited
 from edgert.planning import details
-from planner.device import Device, load_device
+from edgert.runtime.plans import find_device
+from planner.device import Device
 from planner.errors import BudgetError, InputError
 from planner.files import write_atomically
 from planner.options import Options
@@ -36,7 +37,7 @@ def main(args: argparse.Namespace) -> int:
         raise InputError("-o, --report and --export-tflm take one model; plan each model by itself to write them")
     require_other_file(targets, args.models)
     keywords = plan_keywords(args)
-    device = load_device(args.device)
+    device = find_device(args.device)
     documents = [_plan_one(path, device, keywords, args) for path in args.models]
     answer = documents[0] if len(documents) == 1 else _shared(documents, device)
     if args.json:

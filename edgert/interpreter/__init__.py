@@ -7,9 +7,9 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from edgert.interpreter._interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
+from edgert.interpreter._interpreter import Delegate, Interpreter, OpResolverType, SignatureRunner, load_delegate
 
-__all__ = ["Interpreter", "OpResolverType", "SignatureRunner", "install", "load_delegate"]
+__all__ = ["Delegate", "Interpreter", "OpResolverType", "SignatureRunner", "install", "load_delegate"]
 
 _PACKAGES = ("tflite_runtime", "ai_edge_litert")
 

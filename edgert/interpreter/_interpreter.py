@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import enum
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edgert.interpreter._details import signature_list
-from edgert.interpreter._subgraph import Shared, Subgraph, raising
-from edgert.runtime.models import open_model
-from planner import limits
-from planner.graph import Array
-from planner.text import quoted
+from edgert.interpreter._details import operator_details, signature_details, tensor_details
+from edgert.interpreter._subgraph import Shared, Subgraph, file_tensor, raising
+from edgert.lazy import text
+from edgert.runtime.interface import TensorInfo, describe_tensor
+from edgert.runtime.model import open_model
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+
+    from planner.graph import Array, Graph
 
 Details = dict[str, Any]
 
+_MOST_THREADS = 64  # that share a step
 _NO_DELEGATES = (
     "edgert loads no delegates. Leave it out to run on the CPU, with a model that was not compiled for an "
     'accelerator, or use edgert.Runner(model, backend="opencl") for a GPU'
@@ -37,8 +41,15 @@ class _NoDelegate(ValueError, OSError):
     """The peers raise either, and programs catch one or the other to fall back to the CPU."""
 
 
-def load_delegate(library: str, options: Mapping[str, Any] | None = None) -> NoReturn:
-    raise _NoDelegate(f"cannot load the delegate {quoted(library)}: {_NO_DELEGATES}")
+class Delegate:
+    """Never made: asking for one raises the error on which programs fall back to the CPU."""
+
+    def __init__(self, library: str, options: Mapping[str, Any] | None = None) -> None:
+        raise _NoDelegate(f"cannot load the delegate {text.quoted(library)}: {_NO_DELEGATES}")
+
+
+def load_delegate(library: str, options: Mapping[str, Any] | None = None) -> Delegate:
+    return Delegate(library, options)
 
 
 class Interpreter:
@@ -54,23 +65,26 @@ class Interpreter:
         experimental_preserve_all_tensors: bool = False,
         experimental_disable_delegate_clustering: bool = False,
         experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
     ) -> None:
         # By name, so that a member of a peer's own enum will do.
         if getattr(experimental_op_resolver_type, "name", None) not in OpResolverType.__members__:
-            raise ValueError(f"{quoted(experimental_op_resolver_type)} is not an OpResolverType")
+            raise ValueError(f"{text.quoted(experimental_op_resolver_type)} is not an OpResolverType")
         if num_threads is not None and (not isinstance(num_threads, int) or num_threads < 1):
-            raise ValueError(f"num_threads must be a whole number from 1 up, not {quoted(num_threads)}")
+            raise ValueError(f"num_threads must be a whole number from 1 up, not {text.quoted(num_threads)}")
         source = model_path or model_content
         if not source or (model_path and model_content):
             raise ValueError("give either model_path or model_content")
         if experimental_delegates:
             raise ValueError(f"experimental_delegates cannot be used: {_NO_DELEGATES}")
+        threads = min(int(num_threads or 1), _MOST_THREADS)
         with raising(ValueError):
-            opened = open_model(os.fsdecode(model_path) if model_path else source)
-        self._model = opened.model
-        threads = min(int(num_threads or 1), limits.THREADS)
-        self._shared = Shared(opened, threads, bool(experimental_preserve_all_tensors))
-        self._main = Subgraph(self._shared, None)
+            self._opened = open_model(os.fsdecode(model_path) if model_path else source)
+            self._shared = Shared(self._opened, threads, bool(experimental_preserve_all_tensors))
+            self._main = Subgraph(self._shared, None)
+        self._compresses_zero_points = experimental_compress_quantization_zero_points
         self._arrays = self._main.arrays
         self._signatures: dict[str, Subgraph] = {}
 
@@ -97,7 +111,7 @@ class Interpreter:
         """A copy, which is a numpy scalar for a tensor of rank 0."""
         array = self._arrays.get(tensor_index)
         if array is None or subgraph_index:
-            array = self._subgraph(subgraph_index).array(tensor_index)
+            array = self._array(tensor_index, subgraph_index)
         return _copy(array)
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
@@ -112,26 +126,55 @@ class Interpreter:
 
     def reset_all_variables(self) -> None:
         """Resets variable tensors. Resource variables keep their values, as in the peers."""
-        if self._shared.session is not None:
-            self._shared.last = None
-            self._shared.session.reset(resources=False)
+        if self._shared.workspace is not None:
+            with self._shared.workspace._taking_turn() as bindings:
+                bindings.reset(resources=False)
 
     def get_input_details(self) -> list[Details]:
-        return [self._main.details(index) for index in self._main.entry.inputs]
+        return [self._get_tensor_details(index) for index in self._main.entry.inputs]
 
     def get_output_details(self) -> list[Details]:
-        return [self._main.details(index) for index in self._main.entry.outputs]
+        return [self._get_tensor_details(index) for index in self._main.entry.outputs]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
-        subgraph = self._subgraph(subgraph_index)
-        return [subgraph.details(index) for index in range(len(subgraph.graph.tensors))]
+        count = len(self._graph(subgraph_index).tensors)
+        return [self._get_tensor_details(index, subgraph_index) for index in range(count)]
+
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
+        index = int(tensor_index)
+        if subgraph := self._entry_point(int(subgraph_index)):
+            details = subgraph.details(index)
+        else:
+            info = TensorInfo(*describe_tensor(file_tensor(self._graph(int(subgraph_index)), index)))
+            details = tensor_details(info, index, info.shape)
+        parameters = details["quantization_parameters"]
+        if self._compresses_zero_points and len(set(parameters["zero_points"])) == 1:
+            parameters["zero_points"] = parameters["zero_points"][:1]
+        return details
+
+    def _get_ops_details(self) -> list[Details]:
+        return [self._get_op_details(index) for index in range(len(self._main.graph.operators))]
+
+    def _get_op_details(self, op_index: int) -> Details:
+        graph = self._main.graph
+        if not 0 <= op_index < len(graph.operators):
+            raise ValueError(f"there is no operator {op_index}; the first subgraph has {len(graph.operators)}")
+        return operator_details(graph, int(op_index))
+
+    def num_subgraphs(self) -> int:
+        with raising(ValueError):
+            return len(self._opened.model.graphs)
+
+    @property
+    def _signature_defs(self) -> dict[str, dict[str, list[str]]]:
+        return self.get_signature_list()
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         full = self._get_full_signature_list()
         return {name: {side: list(tensors) for side, tensors in sides.items()} for name, sides in full.items()}
 
     def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
-        return signature_list(self._model)
+        return {name: signature_details(entry) for name, entry in self._opened.entries.items() if name is not None}
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
         names = list(self._get_full_signature_list())
@@ -149,13 +192,25 @@ class Interpreter:
             self._signatures[name] = self._main if same else own
         return self._signatures[name]
 
-    def _subgraph(self, index: int) -> Subgraph:
+    def _entry_point(self, index: int) -> Subgraph | None:
+        """None for a subgraph that only others call, such as a loop's body."""
         if index == 0:
             return self._main
-        name = next((each.name for each in self._model.signatures if each.graph == index), None)
-        if name is None:
-            raise ValueError(f"subgraph {index} is neither the first nor a signature's")
-        return self._signature(name)
+        name = next((name for name, entry in self._opened.entries.items() if entry.graph == index), None)
+        return None if name is None else self._signature(name)
+
+    def _graph(self, index: int) -> Graph:
+        if not 0 <= index < self.num_subgraphs():
+            raise ValueError(f"there is no subgraph {index}; the model has {self.num_subgraphs()}")
+        return self._opened.model.graphs[index]
+
+    def _array(self, index: int, subgraph_index: int) -> Array:
+        if subgraph := self._entry_point(subgraph_index):
+            return subgraph.array(index)
+        data = file_tensor(self._graph(subgraph_index), index).data
+        if data is None:
+            raise ValueError(f"subgraph {subgraph_index} is no entry point, so only its constants can be read")
+        return data
 
 
 class SignatureRunner:

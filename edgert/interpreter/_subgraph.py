@@ -1,27 +1,26 @@
-"""Holds the arrays of an entry point between calls, as an interpreter does, and runs a session on them."""
+"""Holds the arrays of an entry point between calls, as an interpreter does, and runs a workspace on them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edgert.backends.protocol import DirectCall
-from edgert.backends.registry import backend_ids, make_backends
 from edgert.interpreter._details import tensor_details
-from edgert.planning import make_plan
-from edgert.runtime.engine import Engine, Variant
+from edgert.lazy import errors, graph
+from edgert.runtime.interface import TensorInfo, describe_tensor
 from edgert.runtime.memory import allocate, view
-from edgert.runtime.models import OpenModel
-from edgert.runtime.session import Session
-from planner.device import load_device
-from planner.errors import Error
-from planner.graph import Array, Operator, Shape, Tensor, describe
-from planner.lower.entry import find_entry, takes_shape
-from planner.lower.state import tensor_key
-from planner.options import Options
+from edgert.runtime.settings import Settings, Variant, plain_options
+from edgert.workspace import Workspace
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from edgert.runtime.binding import Binding
+    from edgert.runtime.model import OpenModel
+    from planner.graph import Array, Graph, Operator, Shape, Tensor
 
 
 @contextmanager
@@ -29,110 +28,129 @@ def raising(kind: type[Exception]) -> Iterator[None]:
     """Gives edgert's errors the type that the peers raise at the same point."""
     try:
         yield
-    except Error as error:
+    except errors.Error as error:
         raise kind(str(error)) from error
 
 
+def file_tensor(subgraph: Graph, index: Any) -> Tensor:
+    if not isinstance(index, int | np.integer):
+        raise TypeError(f"a tensor's index is an int, not {type(index).__name__}")
+    if not 0 <= index < len(subgraph.tensors):
+        raise ValueError(f"there is no tensor {index}; the subgraph has {len(subgraph.tensors)}")
+    return subgraph.tensors[index]
+
+
 class Shared:
-    """What the entry points of one interpreter have in common: one session, and so one state."""
+    """What the entry points of one interpreter have in common: one workspace, and so one state."""
 
     def __init__(self, opened: OpenModel, threads: int, preserve: bool) -> None:
         self.opened, self.threads, self.preserve = opened, threads, preserve
-        self.session: Session | None = None  # made at the first allocation, when the shapes are known
-        # The all-C way to run the entry point that ran last. Running another may replace the arena under it.
-        self.last: Subgraph | None = None
-        self.direct: DirectCall | None = None
+        self.variables: dict[int, Shape] = {}  # the first subgraph's variable tensors that were resized
+        self.workspace: Workspace | None = None  # made at the first allocation, when the shapes are known
 
-    def session_for(self, variant: Variant) -> Session:
-        if self.session is None:
-            options = Options(threads=self.threads, signature=variant.signature, shapes=variant.shapes)
-            backends = make_backends(backend_ids(options.backend, here=True), options)
-            plan = make_plan(self.opened.model, load_device(None), options, backends)
-            self.session = Session(Engine(self.opened, plan, backends, None))
-        return self.session
+    def workspace_for(self, variant: Variant) -> Workspace:
+        """Resizing a variable lays the state out anew, which takes another workspace."""
+        old, variables = self.workspace and self.workspace._open(), tuple(sorted(self.variables.items()))
+        if self.workspace is None or (old and old.settings.variables != variables):
+            settings = Settings(None, plain_options(threads=self.threads), variables=variables)
+            self.workspace = Workspace(self.opened, settings, variant._replace(layers=False))
+            if old:
+                self.workspace._open().take_resources(old)
+        return self.workspace
 
 
 class Subgraph:
+    """The inputs and outputs are known without reading the model, which only the other tensors need."""
+
     def __init__(self, shared: Shared, signature: str | None) -> None:
         self._shared, self._signature = shared, signature
-        self.entry = find_entry(shared.opened.model, signature)
-        self.graph = shared.opened.model.graphs[self.entry.graph]
+        self.entry = shared.opened.entry(signature)
         self.arrays: dict[int, Array] = {}  # the inputs, outputs and preserved tensors, by the file's indices
-        self._shapes = [tensor.shape for tensor in self.graph.tensors]
+        self._planned: Sequence[Shape | None] = ()  # each tensor's shape at the last allocation
+        self._shapes: dict[int, Shape] = {}  # those that were resized, or that a run has shown, since then
         self._inputs: list[Array] = []
         self._outputs: list[Array] | None = None  # None if a shape depends on data
-        self._folded: dict[int, Array] = {}
-        self._variant: Variant | None = None  # None until allocation, and again after a resize
-        self._operators = {op.id for op in self.graph.operators}
+        self._binding: Binding | None = None  # None until allocation, and again after a resize
 
-    def tensor(self, index: Any) -> Tensor:
-        count = len(self.graph.tensors)
-        if not isinstance(index, int | np.integer):
-            raise TypeError(f"a tensor's index is an int, not {type(index).__name__}")
-        if not 0 <= index < count:
-            raise ValueError(f"there is no tensor {index}; the subgraph has {count}")
-        return self.graph.tensors[index]
+    @property
+    def graph(self) -> Graph:
+        with raising(ValueError):
+            return self._shared.opened.model.graphs[self.entry.graph]
+
+    def _info(self, index: int) -> TensorInfo:
+        return self.entry.tensors.get(index) or TensorInfo(*describe_tensor(file_tensor(self.graph, index)))
+
+    def _shape(self, index: int, info: TensorInfo) -> Shape:
+        shape = self._shapes.get(index, self._planned[index] if self._planned else None)
+        return info.shape if shape is None else shape
 
     def details(self, index: int) -> dict[str, Any]:
-        return tensor_details(self.tensor(index), int(index), self._shapes[index])
+        info = self._info(index)
+        return tensor_details(info, int(index), self._shape(index, info))
 
     def resize(self, index: int, shape: Shape, strict: bool) -> None:
-        if index not in self.entry.inputs:
-            raise RuntimeError(f"tensor {index} is not an input; the inputs are {list(self.entry.inputs)}")
-        tensor = self.tensor(index)
+        """Only inputs and variables keep the new shape. For the other tensors, allocation works it out again."""
+        if index not in self.entry.tensors and not 0 <= index < len(self.graph.tensors):
+            raise RuntimeError(f"there is no tensor {index}; the subgraph has {len(self.graph.tensors)}")
+        info = self._info(index)
         if min(shape, default=0) < 0:
             raise ValueError(f"{list(shape)} is not a shape: extents are whole numbers from 0 up")
-        if shape == self._shapes[index]:
+        if shape == self._shape(index, info):
             return
-        if strict and not (tensor.signature and takes_shape(tensor, shape)):
-            allowed = describe(tensor.type, tensor.signature or self._shapes[index])
-            raise RuntimeError(f"input {index} is {allowed}; with strict=True it cannot take the shape {list(shape)}")
+        if strict and not (info.signature and info.takes(shape)):
+            allowed = graph.describe(info.type, info.signature or self._shape(index, info))
+            raise RuntimeError(f"tensor {index} is {allowed}; with strict=True it cannot take the shape {list(shape)}")
+        if index not in self.entry.inputs and info.role == "constant":
+            raise RuntimeError(f"tensor {index} is a constant, so it cannot be resized")
+        if index not in self.entry.inputs and info.role == "variable":
+            self._shared.variables[int(index)] = shape
         self._shapes[index] = shape
         self.arrays.pop(index, None)
-        self._variant = self._shared.last = None
+        self._binding = None
 
     def allocate(self) -> None:
-        if self._variant is not None:
+        if self._binding is not None:
             return
         shared, entry = self._shared, self.entry
-        variant = Variant(self._signature, tuple(self._shapes[index] for index in entry.inputs), shared.preserve)
-        shared.last = None
+        shapes = tuple([self._shape(index, entry.tensors[index]) for index in entry.inputs])
+        variant = Variant(self._signature, shapes, shared.preserve)
         with raising(RuntimeError):
-            session = shared.session_for(variant)
-            session.reset(resources=False)  # as the peers do whenever they allocate
-            binding = session.binding(variant)
-            shaped = binding.plan.main.graph.tensors[: len(self._shapes)]
-            self._inputs = [self.arrays[i] if i in self.arrays else _zeros(shaped[i]) for i in entry.inputs]
-            outputs = [None if tensor.dynamic else _zeros(tensor) for tensor in binding.outputs]
-        self._shapes = [old if new.dynamic else new.shape for old, new in zip(self._shapes, shaped, strict=True)]
-        self._folded = {index: tensor.data for index, tensor in enumerate(shaped) if tensor.data is not None}
-        static = {index: array for index, array in zip(entry.outputs, outputs, strict=True) if array is not None}
-        self._outputs = None if any(array is None for array in outputs) else outputs  # type: ignore[assignment]
+            # The peers reset the variable tensors whenever they allocate.
+            binding = shared.workspace_for(variant)._prepare(variant, resources=False)
+            outline = binding.packed.outline
+            given = zip(entry.inputs, outline.inputs, strict=True)
+            self._inputs = [self.arrays[index] if index in self.arrays else _zeros(*layout) for index, layout in given]
+            made = enumerate(zip(entry.outputs, outline.outputs, strict=True))
+            outputs = [(index, _zeros(*layout)) for at, (index, layout) in made if at not in outline.dynamic_outputs]
+        self._outputs = None if outline.dynamic_outputs else [array for _, array in outputs]
+        self._planned = outline.shapes
+        self._shapes = {index: shape for index, shape in self._shapes.items() if outline.shapes[index] is None}
         self.arrays.clear()
-        self.arrays.update({index: array for index, array in static.items() if index not in self._folded})
+        self.arrays.update((index, array) for index, array in outputs if index not in outline.constants)
         self.arrays.update(zip(entry.inputs, self._inputs, strict=True))
-        self._variant = variant
+        self._binding = binding
 
     def invoke(self) -> None:
-        shared = self._shared
-        if shared.last is self and shared.direct and shared.direct(self._inputs, self._outputs):  # type: ignore[arg-type]
-            return
-        if self._variant is None or shared.session is None:
+        workspace, binding = self._shared.workspace, self._binding
+        if workspace is None or binding is None:
             raise RuntimeError("the tensors are not allocated; call allocate_tensors() before invoke()")
-        with raising(RuntimeError):
-            observer = self._keep if shared.preserve else None
-            shared.last = None
-            results = shared.session.execute(self._signature, self._inputs, self._outputs, observer)
-            if self._outputs is None:
-                self._store(self.entry.outputs, results)
-            elif observer is None:
-                shared.last, shared.direct = self, shared.session.binding(self._variant).main.direct
+        try:
+            if not workspace._run_directly(binding, self._inputs, self._outputs or ()):
+                observer = self._keep if self._shared.preserve else None
+                results = workspace._execute(self._signature, self._inputs, self._outputs, observer)
+                self._binding = workspace._ready or binding
+                if self._outputs is None:
+                    self._store(self.entry.outputs, results)
+        except errors.Error as error:
+            raise RuntimeError(str(error)) from error
 
     def _keep(self, op: Operator, values: list[Array]) -> None:
-        if op.id in self._operators:
+        """Keeps the outputs of this subgraph's own operators. Those of a called one have more in their ids."""
+        number, _, position = op.id.rpartition(":")
+        if position.isdigit() and number == (str(self.entry.graph) if self.entry.graph else ""):
             self._store(op.inputs, values)
 
-    def _store(self, indices: tuple[int, ...], values: tuple[Array, ...] | list[Array]) -> None:
+    def _store(self, indices: Sequence[int], values: Sequence[Array]) -> None:
         """Into the array that is there if it fits, so that views of it stay good."""
         for index, value in zip(indices, values, strict=True):
             if index in self.arrays and self.arrays[index].shape == value.shape:
@@ -142,19 +160,19 @@ class Subgraph:
 
     def array(self, index: int) -> Array:
         """The tensor's own memory, which is read-only for a constant."""
-        tensor = self.tensor(index)
-        session = self._shared.session
         if index in self.arrays:
             return self.arrays[index]
+        tensor, workspace = file_tensor(self.graph, index), self._shared.workspace
         if tensor.data is not None and not tensor.variable:
             return tensor.data
-        if self._variant is None or session is None:
+        if self._binding is None or workspace is None:
             raise ValueError(f"tensor {index} is not allocated; call allocate_tensors() first")
-        if index in self._folded:
-            return self._folded[index]
+        if index in self._binding.packed.outline.constants:
+            return np.asarray(self._binding.packed.plan().main.graph.tensors[index].data)
         if tensor.variable:
-            variable = session.engine.first.plan.state.variables[tensor_key(self.entry.graph, int(index))]
-            return view(session.arena.state, variable.offset, tensor.shape, tensor.dtype)
+            from planner.lower.state import tensor_key
+
+            return workspace._open().arena.variable(tensor_key(self.entry.graph, int(index)))
         if self._shared.preserve or index in self.entry.outputs:
             raise ValueError(f"tensor {index} has no value; call invoke() first")
         raise ValueError(
@@ -162,17 +180,17 @@ class Subgraph:
         )
 
     def set(self, index: int, value: Any) -> None:
-        tensor, array = self.tensor(index), np.asarray(value)
-        target = self.array(index)
+        array, target = np.asarray(value), self.array(index)
         if array.dtype.newbyteorder("=") != target.dtype or array.shape != target.shape:
-            wanted, found = describe(target.dtype, target.shape), describe(array.dtype, array.shape)
-            raise ValueError(f"cannot set tensor {index} ({tensor.name!r}): it is {wanted}, but the value is {found}")
-        if not target.flags.writeable:
-            raise ValueError(f"cannot set tensor {index} ({tensor.name!r}): it is a constant")
-        target[...] = array
+            wanted, found = graph.describe(target.dtype, target.shape), graph.describe(array.dtype, array.shape)
+            problem = f"it is {wanted}, but the value is {found}"
+        elif not target.flags.writeable:
+            problem = "it is a constant"
+        else:
+            target[...] = array
+            return
+        raise ValueError(f"cannot set tensor {index} ({self._info(index).name!r}): {problem}")
 
 
-def _zeros(tensor: Tensor) -> Array:
-    block = allocate(tensor.nbytes)
-    block[:] = 0
-    return view(block, 0, tensor.shape, tensor.dtype)
+def _zeros(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    return view(allocate(math.prod(shape) * dtype.itemsize, zeroed=True), 0, shape, dtype)

@@ -14,10 +14,11 @@ from edgert.media import pictures
 from edgert.media.archives import read_npy, read_npz
 from edgert.media.model_input import ModelInput, Prepared, Settings, quantizing_step
 from edgert.media.sound import load_sound
+from edgert.runtime.interface import input_position
 from planner.errors import InputError
 from planner.files import failure_reason
 from planner.graph import Array, describe
-from planner.lower.entry import Entry, input_position
+from planner.lower.entry import Entry
 
 _SUFFIXES = (*pictures.SUFFIXES, ".wav", ".npy", ".npz")
 _OTHER_SOUND = {b"ID3": "MP3", b"\xff\xfb": "MP3", b"fLaC": "FLAC", b"OggS": "Ogg"}

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from edgert.runtime.arrays import TensorSpec, spec_of
+from edgert.runtime.interface import TensorInfo, describe_tensor
+from edgert.tensor_spec import TensorSpec, spec_of
 from planner.graph import Array, Graph, Model, Shape, describe
 from planner.lower.entry import Entry
 from planner.text import quoted
@@ -46,7 +47,8 @@ def _quantized_as(graph: Graph, index: int) -> TensorSpec | None:
     readers = [op for op in graph.operators if index in op.inputs]
     if [op.kind for op in readers] != ["QUANTIZE"] or len(readers[0].outputs) != 1:
         return None
-    spec = spec_of(graph.tensors[readers[0].outputs[0]], "")
+    quantized = graph.tensors[readers[0].outputs[0]]
+    spec = spec_of(TensorInfo(*describe_tensor(quantized)), "", quantized.shape)
     return spec if spec.dtype.name in ("int8", "uint8") and spec.scale > 0 else None
 
 

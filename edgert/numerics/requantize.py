@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgert.numerics.fixedpoint import activation_range, quantize_multiplier
-from planner.graph import Array, Node
+from planner.graph import Array, Model, Node
 from planner.ops.convolution import operands_of
 
 _MATRIX_PRODUCTS = ("FULLY_CONNECTED", "BATCH_MATMUL")
@@ -41,6 +41,14 @@ def requantization(node: Node, rounding: str) -> Requantization:
     rounds_once = rounding == "litert" and node.kind == "FULLY_CONNECTED" and plain_weights
     low, high = activation_range(node)
     return Requantization(mantissa, shift, low, high, real if rounds_once else None, _has_wide_sums(node, rounding))
+
+
+def depends_on_rounding(model: Model) -> bool:
+    """False only where both references compute the same. docs/exactness.md lists where they differ."""
+    kinds = {op.kind for graph in model.graphs for op in graph.operators}
+    types = {tensor.type for graph in model.graphs for tensor in graph.tensors}
+    has_narrow_integers = not types <= {"float32", "float16", "float64", "int32", "int64", "bool", "resource"}
+    return has_narrow_integers or not kinds.isdisjoint({"CAST", "FLOOR_DIV", "TFLite_Detection_PostProcess"})
 
 
 def weight_zero_point(node: Node) -> int:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet, ref
 
 import numpy as np
 
-from edgert.runtime.memory import allocate, view
-from planner.errors import BudgetError, InputError
-from planner.graph import Array
-from planner.lower.state import State
+from edgert.lazy import errors
+from edgert.runtime.forks import new_lock
+from edgert.runtime.memory import address_of, allocate, view
+
+if TYPE_CHECKING:
+    from collections.abc import Hashable
+
+    from edgert.runtime.packed import Outline
+    from planner.graph import Array
 
 _ALIGNMENT = 16
 
@@ -19,35 +23,39 @@ _ALIGNMENT = 16
 class Turn:
     """Who is using some memory. Every workspace in the same bytes has the same one."""
 
-    __slots__ = ("lock", "owner", "running")
+    __slots__ = ("lock", "owner", "running_in")
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = new_lock()
         self.owner: ref[Arena] | None = None
-        self.running = False
+        # The process in which a run is under way, or 0. In a forked child, the parent's run will never end.
+        self.running_in = 0
 
 
 _lent: WeakSet[Arena] = WeakSet()
-_lent_lock = threading.Lock()
+_lent_lock = new_lock()
 
 
 class Arena:
     """The state, then the working part. While another model runs in the same bytes, the state is parked aside."""
 
-    def __init__(self, state: State, working_bytes: int, buffer: Any = None) -> None:
-        self._layout, self.lent = state, buffer is not None
-        size = state.size + working_bytes
+    def __init__(self, outline: Outline, buffer: Any = None) -> None:
+        self.variables, self.lent = outline.variables, buffer is not None
+        state_bytes = outline.state_bytes
+        size = state_bytes + outline.working_bytes
         self.whole = allocate(size) if buffer is None else _as_bytes(buffer, size)
-        self.state, self.working = self.whole[: state.size], self.whole[state.size :]
+        self.state, self.working = self.whole[:state_bytes], self.whole[state_bytes:]
         self.token = ref(self)
-        self._parked = np.zeros(state.size, np.uint8) if self.lent else None
+        self._parked = np.zeros(state_bytes, np.uint8) if self.lent else None
         self.turn = self._join() if self.lent else Turn()
 
     def _join(self) -> Turn:
         with _lent_lock:
             turns = {other.turn for other in _lent if np.may_share_memory(other.whole, self.whole)}
             if len(turns) > 1:
-                raise InputError("the arena overlaps those of two runners that do not share theirs with each other")
+                raise errors.InputError(
+                    "the arena overlaps those of two runners that do not share theirs with each other"
+                )
             self.turn = turns.pop() if turns else Turn()
             _lent.add(self)
             return self.turn
@@ -72,7 +80,9 @@ class Arena:
         if size > len(self.working):
             if self.lent:
                 needed = len(self.state) + size
-                raise BudgetError(f"these inputs need an arena of {needed:,} bytes, not {len(self.whole):,}", needed)
+                raise errors.BudgetError(
+                    f"these inputs need an arena of {needed:,} bytes, not {len(self.whole):,}", needed
+                )
             whole = allocate(len(self.state) + size)
             whole[: len(self.state)] = self.state
             self.whole, self.state, self.working = whole, whole[: len(self.state)], whole[len(self.state) :]
@@ -81,26 +91,29 @@ class Arena:
     def clear(self, *, resources: bool) -> None:
         if resources:
             self.state[:] = 0
-        for tensor, offset, resource in self._layout.variables.values():
-            if not resource:
-                quiet = tensor.zero_point if tensor.type == "int8" else 0
-                view(self.state, offset, tensor.shape, tensor.dtype)[...] = quiet
+        for key, (_, _, _, quiet) in self.variables.items():
+            if quiet is not None:
+                self.variable(key)[...] = quiet
+
+    def variable(self, key: Hashable) -> Array:
+        offset, shape, dtype, _ = self.variables[key]
+        return view(self.state, offset, shape, np.dtype(dtype))
 
 
 def _as_bytes(buffer: Any, size: int) -> Array:
     try:
         memory = memoryview(buffer)
     except (TypeError, ValueError):
-        raise InputError(f"the arena must be a writable buffer, not {type(buffer).__name__}") from None
+        raise errors.InputError(f"the arena must be a writable buffer, not {type(buffer).__name__}") from None
     if memory.readonly or not memory.c_contiguous:
-        raise InputError("the arena must be writable and contiguous")
+        raise errors.InputError("the arena must be writable and contiguous")
     if memory.nbytes < size:
-        raise InputError(f"the arena has {memory.nbytes:,} bytes, but the plan needs {size:,}")
+        raise errors.InputError(f"the arena has {memory.nbytes:,} bytes, but the plan needs {size:,}")
     if not memory.nbytes:
         return allocate(0)
     array = np.frombuffer(memory, np.uint8)
-    if array.ctypes.data % _ALIGNMENT:
-        raise InputError(
+    if address_of(array) % _ALIGNMENT:
+        raise errors.InputError(
             f"the arena must start at a multiple of {_ALIGNMENT} bytes; edgert.arena_for makes one that does"
         )
     return array

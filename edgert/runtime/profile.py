@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgert.runtime.executor import Event
-from edgert.workspace import Workspace, session_of
+from edgert.runtime.environment import Event
+from edgert.workspace import Workspace
 from planner.errors import blame
 from planner.graph import Array, Node, Tensor, describe
 from planner.ops import find_facts
@@ -36,10 +36,9 @@ class OperatorProfile(NamedTuple):
 
 def record(workspace: Workspace, inputs: Sequence[Array]) -> list[Event]:
     """Runs once, with a clock around every step."""
-    session = session_of(workspace)
-    signature = session.engine.variant.signature
+    signature = workspace._variant.signature
     events: list[Event] = []
-    session.execute(signature, session.arrays(signature, inputs, {}), events=events)
+    workspace._execute(signature, workspace._arrays(signature, inputs, {}), events=events)
     return events
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from edgert.backends.protocol import Backend, Context, Placed, Segment, Workload
@@ -11,7 +11,7 @@ from planner.plan import GraphPlan
 from planner.plan.steps import FIRST_IO, Block, Step
 
 
-class Packed(NamedTuple):
+class PackedSegment(NamedTuple):
     """A segment and what runs it: a backend's workload or, for one operator of the runtime's own, its subgraphs."""
 
     backend: str
@@ -20,29 +20,45 @@ class Packed(NamedTuple):
     children: tuple[Program, ...]
 
 
-class Stretch(NamedTuple):
-    """Steps [first, stop) of one packed segment."""
+class StepRange(NamedTuple):
+    """Steps [first, stop) of the segment with this number."""
 
-    packed: int
+    segment: int
     first: int
     stop: int
-    releases: tuple[int, ...]  # the dynamic tensors that nothing reads afterwards, counted from 0
+    releases: tuple[int, ...]  # the bases of the dynamic tensors that nothing reads afterwards
 
 
 class Program(NamedTuple):
+    """A packed graph. A run goes through its ranges in order."""
+
     plan: GraphPlan
-    packed: tuple[Packed, ...]
-    stretches: tuple[Stretch, ...]
-    dynamic_count: int
+    segments: tuple[PackedSegment, ...]
+    ranges: tuple[StepRange, ...]
 
 
 def pack_graph(plan: GraphPlan, backends: Mapping[str, Backend], context: Context) -> Program:
-    graph, layout = plan.graph, plan.layout
-    first_dynamic = FIRST_IO + len(graph.inputs) + len(graph.outputs)
-    addresses = layout.addresses
-    dynamic = {
-        index: base - first_dynamic for index, (base, _, _) in addresses.items() if base and base >= first_dynamic
-    }
+    segments, ranges = split_graph(plan)
+    positions = {id(op): position for position, op in enumerate(plan.graph.operators)}
+    packed = []
+    for backend, segment in segments:
+        workload = None if backend == RUNTIME else backends[backend].pack(segment, context)
+        called = plan.children.get(positions[id(segment.operators[0].node.op)], ())
+        packed.append(
+            PackedSegment(backend, segment, workload, tuple(pack_graph(c, backends, context) for c in called))
+        )
+    return Program(plan, tuple(packed), tuple(ranges))
+
+
+def dynamic_bases(plan: GraphPlan) -> dict[int, int]:
+    """The base of each dynamic tensor that is not an output, by its index."""
+    first = FIRST_IO + len(plan.graph.inputs) + len(plan.graph.outputs)
+    return {index: base for index, (base, _, _) in plan.layout.addresses.items() if base and base >= first}
+
+
+def split_graph(plan: GraphPlan) -> tuple[list[tuple[str, Segment]], list[StepRange]]:
+    """The segments, each with its backend, and the order in which their steps run."""
+    graph, layout, addresses = plan.graph, plan.layout, plan.layout.addresses
     rows = {step.op: step.stop for chain in layout.chains for step in chain}
 
     def placed(position: int) -> Placed:
@@ -51,7 +67,7 @@ def pack_graph(plan: GraphPlan, backends: Mapping[str, Backend], context: Contex
         blocks = (layout.scratch.get(position, Block()), layout.carry.get(position, Block()))
         return Placed(graph.node(op), inputs, tuple(map(addresses.__getitem__, op.outputs)), rows[position], *blocks)
 
-    groups, stretches = _split(plan, dynamic)
+    groups, ranges = _group_steps(plan)
     # A view's source must be written out, whoever reads the view.
     shown = {*graph.outputs, *(index for position in layout.views for index in graph.operators[position].inputs)}
     readers: dict[int, set[int]] = {}
@@ -59,22 +75,20 @@ def pack_graph(plan: GraphPlan, backends: Mapping[str, Backend], context: Contex
         for index in {index for step in steps for index in graph.operators[step.op].inputs}:
             readers.setdefault(index, set()).add(number)
 
-    packed = []
+    segments = []
     for number, (backend, steps) in enumerate(groups):
         positions = {position: at for at, position in enumerate(dict.fromkeys(step.op for step in steps))}
         written = (index for position in positions for index in graph.operators[position].outputs)
         exports = (i for i in written if i in shown or graph.tensors[i].variable or readers.get(i, set()) - {number})
         local = [Step(positions[op], start, stop) for op, start, stop in steps]
         segment = Segment(tuple(map(placed, positions)), local, frozenset(exports))
-        workload = None if backend == RUNTIME else backends[backend].pack(segment, context)
-        children = tuple(pack_graph(child, backends, context) for child in plan.children.get(steps[0].op, ()))
-        packed.append(Packed(backend, segment, workload, children))
-    return Program(plan, tuple(packed), tuple(stretches), len(dynamic))
+        segments.append((backend, segment))
+    return segments, ranges
 
 
-def _split(plan: GraphPlan, dynamic: Mapping[int, int]) -> tuple[list[tuple[str, list[Step]]], list[Stretch]]:
+def _group_steps(plan: GraphPlan) -> tuple[list[tuple[str, list[Step]]], list[StepRange]]:
     """Groups the steps by backend. A group goes on while nothing else runs, and to the end of a chain."""
-    operators = plan.graph.operators
+    operators, dynamic = plan.graph.operators, dynamic_bases(plan)
     last_use = {
         dynamic[index]: step.op
         for chain in plan.layout.chains
@@ -87,9 +101,9 @@ def _split(plan: GraphPlan, dynamic: Mapping[int, int]) -> tuple[list[tuple[str,
         releases.setdefault(position, []).append(tensor)
 
     groups: list[tuple[str, list[Step]]] = []
-    stretches: list[Stretch] = []
+    ranges: list[StepRange] = []
     for chain in plan.layout.chains:
-        current = {groups[last.packed][0]: last.packed for last in stretches[-1:]}
+        current = {groups[last.segment][0]: last.segment for last in ranges[-1:]}
         for step in chain:
             backend = plan.choices[step.op].backend
             if backend not in current or backend == RUNTIME:
@@ -98,14 +112,7 @@ def _split(plan: GraphPlan, dynamic: Mapping[int, int]) -> tuple[list[tuple[str,
             number = current[backend]
             steps = groups[number][1]
             steps.append(step)
-            goes_on = stretches and stretches[-1].packed == number and not stretches[-1].releases
-            first = stretches.pop().first if goes_on else len(steps) - 1
-            stretches.append(Stretch(number, first, len(steps), tuple(releases.get(step.op, ()))))
-    return groups, stretches
-
-
-def walk(plan: GraphPlan) -> Iterator[GraphPlan]:
-    yield plan
-    for children in plan.children.values():
-        for child in children:
-            yield from walk(child)
+            goes_on = ranges and ranges[-1].segment == number and not ranges[-1].releases
+            first = ranges.pop().first if goes_on else len(steps) - 1
+            ranges.append(StepRange(number, first, len(steps), tuple(releases.get(step.op, ()))))
+    return groups, ranges

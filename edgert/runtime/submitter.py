@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from edgert.runtime.engine import Engine
+from edgert.runtime.binding import Bindings
 from edgert.workspace import Workspace
-from planner.errors import InputError
 from planner.graph import Array
 
 _MOST_WORKSPACES = 8
 
 
 class Submitter:
-    def __init__(self, engine: Engine) -> None:
-        if engine.first.plan.state.size:
-            raise InputError("a stateful model's runs depend on each other, so use run, or one workspace per stream")
-        self._engine = engine
+    def __init__(self, runner: Bindings) -> None:
+        # Holding the runner's plan keeps it for workspaces that start after the runner is closed.
+        self._opened, self._settings, self._plan = runner.opened, runner.settings, runner.first
+        self._count = min(max((os.cpu_count() or 1) // runner.settings.options["threads"], 1), _MOST_WORKSPACES)
         self._idle: list[Workspace] = []
         self._start()
 
     def _start(self) -> None:
-        cores = (os.cpu_count() or 1) // self._engine.first.plan.options.threads
-        self._threads = ThreadPoolExecutor(min(max(cores, 1), _MOST_WORKSPACES), "edgert")
-        self._process = os.getpid()
+        workers: set[threading.Thread] = set()
+        self._threads = ThreadPoolExecutor(self._count, "edgert", lambda: workers.add(threading.current_thread()))
+        self._workers, self._process = workers, os.getpid()
 
     def submit(self, inputs: Sequence[Any], keywords: dict[str, Any]) -> Future[tuple[Array, ...]]:
         if self._process != os.getpid():  # threads do not survive a fork
@@ -37,11 +37,13 @@ class Submitter:
         try:
             workspace = self._idle.pop()
         except IndexError:
-            workspace = Workspace(self._engine)
+            workspace = Workspace(self._opened, self._settings, self._plan.variant)
         try:
             return workspace.run(*inputs, **keywords)
         finally:
             self._idle.append(workspace)
 
     def close(self) -> None:
-        self._threads.shutdown()
+        """A future's callback runs on a worker, which cannot wait for itself. The submitted runs still finish."""
+        if self._process == os.getpid():
+            self._threads.shutdown(wait=threading.current_thread() not in self._workers)

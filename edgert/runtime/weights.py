@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import mmap
-import threading
+import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from edgert.runtime.digest import digest
+from edgert.runtime.forks import new_lock
 from planner.graph import Tensor
-from planner.tflite.digest import digest, release_pages
+from planner.tflite.source import release_pages
 
 Key = tuple[Hashable, ...]
 
@@ -34,8 +36,8 @@ class WeightsManager:
         self._mapping = source if isinstance(source, mmap.mmap) else None
         self._forms: dict[Key, Any] = {}
         self._holders: Counter[Key] = Counter()
-        self._lock = threading.RLock()
-        self._busy = False
+        self._lock = new_lock()
+        self._busy_in = 0  # the process in which a call is under way; in a forked child, the parent's will never end
         self._released: list[Key] = []
 
     def __len__(self) -> int:
@@ -49,13 +51,14 @@ class WeightsManager:
     def _turn(self) -> Iterator[None]:
         """The garbage collector can close a lease in the middle of any call, so releases wait for its end."""
         with self._lock:
-            outermost, self._busy = not self._busy, True
+            outermost, self._busy_in = self._busy_in != os.getpid(), os.getpid()
             try:
                 yield
             finally:
                 while outermost and self._released:
                     self._drop(self._released.pop())
-                self._busy = not outermost
+                if outermost:
+                    self._busy_in = 0
 
     def hold(self, tensor: Tensor, keys: list[Key], chain: tuple[Transform, ...]) -> dict[Key, Any]:
         """Holds the chain's last form, and those before it that had to be made or read on the way."""

@@ -1,24 +1,21 @@
-"""Finds the target device: a YAML file, a bundled board, or this machine."""
+"""Finds the target device: a YAML file or a bundled board."""
 
 from __future__ import annotations
 
 import os
 
 from planner.device.description import Device, Region
-from planner.device.detect import detect_device
 from planner.device.document import device_from_json, device_to_json, nearest_hint
 from planner.errors import DeviceError
 from planner.text import quoted
 
-__all__ = ["Device", "Region", "bundled_devices", "detect_device", "device_from_json", "device_to_json", "load_device"]
+__all__ = ["Device", "Region", "bundled_devices", "device_from_json", "device_to_json", "load_device"]
 
 _SUFFIX = ".yaml"
 
 
-def load_device(spec: str | os.PathLike[str] | Device | None = None) -> Device:
+def load_device(spec: str | os.PathLike[str] | Device) -> Device:
     """A bare name means the bundled device; with a suffix, a file of that name comes first."""
-    if spec is None:
-        return detect_device()
     if isinstance(spec, Device):
         return spec
     if not isinstance(spec, str | os.PathLike):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from planner.errors import InputError
-from planner.graph import Model, Shape, Tensor, describe
+from planner.graph import Model
 
 
 class Entry(NamedTuple):
@@ -44,31 +44,3 @@ def find_entry(model: Model, signature: str | None) -> Entry:
     for names in (tensor_names, input_names):
         positions.update({name: position for position, name in enumerate(names) if name})
     return Entry(index, inputs, outputs, input_names, output_names, positions)
-
-
-def input_position(entry: Entry, name: str) -> int:
-    if name not in entry.positions:
-        raise InputError(f"the model has no input {name!r}; it has {', '.join(map(repr, entry.input_names))}")
-    return entry.positions[name]
-
-
-def takes_shape(tensor: Tensor, shape: Shape) -> bool:
-    """Whether the file lets an input have a shape."""
-    allowed = tensor.signature or tensor.shape
-    return shape == tensor.shape or (
-        len(shape) == len(allowed) and all(want in (-1, got) for want, got in zip(allowed, shape, strict=True))
-    )
-
-
-def input_shapes(model: Model, entry: Entry, named: Mapping[str, Sequence[int]]) -> tuple[Shape, ...]:
-    """Every input's shape: the file's, except where `named` gives another that the file allows."""
-    tensors = [model.graphs[entry.graph].tensors[index] for index in entry.inputs]
-    shapes = [tensor.shape for tensor in tensors]
-    for name, extents in named.items():
-        position = input_position(entry, name)
-        tensor, shape = tensors[position], tuple(extents)
-        if not takes_shape(tensor, shape):
-            allowed = describe(tensor.type, tensor.signature or tensor.shape)
-            raise InputError(f"input {name!r} is {allowed}, so it cannot take the shape {list(shape)}")
-        shapes[position] = shape
-    return tuple(shapes)

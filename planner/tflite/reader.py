@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import mmap
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from planner import limits
 from planner.errors import Error, ModelError
 from planner.graph import Graph, Model, Signature
 from planner.text import printable, quoted
-from planner.tflite.digest import release_pages
 from planner.tflite.flatbuffer import Flatbuffer, Table
 from planner.tflite.operators import OperatorCode, called_subgraphs, read_operator, read_operator_code, tensor_indices
 from planner.tflite.schema import VERSION
-from planner.tflite.source import check_format, immutable_bytes, map_file
+from planner.tflite.source import check_format, immutable_bytes, map_file, release_pages
 from planner.tflite.tensors import Buffers, read_tensor
 
 _REMEDY = "Download or convert the model again"
@@ -24,12 +24,24 @@ _REMEDY = "Download or convert the model again"
 def read_model(source: Any) -> Model:
     """`source` is a path, or a bytes-like object that holds the file."""
     if not isinstance(source, str | os.PathLike):
-        return _decode(immutable_bytes(source))
-    try:
+        return decode_model(immutable_bytes(source))
+    with _naming(os.fsdecode(source)):
         content = map_file(source)
-        model = _decode(content)
+    return decode_model(content, os.fsdecode(source))
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
     except Error as error:
-        raise type(error)(f"{printable(os.fsdecode(source))}: {error}") from None
+        raise type(error)(f"{printable(path)}: {error}" if path else str(error)) from error.__cause__
+
+
+def decode_model(content: mmap.mmap | bytes, path: str = "") -> Model:
+    """`path` is only for messages."""
+    with _naming(path):
+        model = _decode(content)
     if isinstance(content, mmap.mmap):
         # Reading a buffer's header makes the system map the weights around it too.
         release_pages(content, 0, len(content))

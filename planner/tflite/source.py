@@ -50,6 +50,13 @@ def map_file(path: str | os.PathLike[str]) -> mmap.mmap | bytes:
         raise ModelError(f"the file cannot be read: {failure_reason(error)}") from None
 
 
+def release_pages(mapping: mmap.mmap, start: int, stop: int) -> None:
+    """Drops a range of a read-only file mapping from resident memory; it is read again if touched."""
+    if hasattr(mmap, "MADV_DONTNEED"):
+        start -= start % mmap.PAGESIZE
+        mapping.madvise(mmap.MADV_DONTNEED, start, min(stop, len(mapping)) - start)
+
+
 def immutable_bytes(source: Any) -> bytes:
     """A buffer that the caller could change afterwards is copied, so that what was checked stays true."""
     try:

@@ -76,3 +76,11 @@ def armv6_build_on_neon():
     started = Guest("cortex-a7", arm.ARMEL)
     yield started
     started.close()
+
+
+@pytest.fixture(scope="session")
+def clang_build():
+    """The same system as clang builds it, which turns NEON on in a way of its own."""
+    started = Guest("cortex-a7", arm.ARMEL._replace(clang="clang-19"))
+    yield started
+    started.close()

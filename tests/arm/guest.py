@@ -9,7 +9,8 @@ from unittest import mock
 import numpy as np
 
 import edgert
-from edgert.backends.native import _core, isa
+from edgert.backends.native import isa
+from edgert.planning import details
 from tests.arm.wire import dumps
 
 
@@ -19,11 +20,12 @@ def isas():
 
 def force(name, model):
     """The errors from asking for an instruction set through the variable, and past it."""
-    errors = []
+    from tests.edgert.native.test_image import bind, stored_image
+
+    errors, plan = [], details(edgert.plan(model))
     attempts = (
         lambda: run_model(model, [], "native", name),
-        lambda: _core.pack("conv", name, np.zeros(10, np.int32), (), None),
-        lambda: _core.Task(name, (), np.zeros((0, 4), np.int32), [], 1, 1),
+        lambda: bind(*stored_image(plan, name), plan),
     )
     for attempt in attempts:
         try:
@@ -37,6 +39,15 @@ def run_model(model, runs, backend, isa_name, options=None):
     with mock.patch.dict(os.environ, EDGERT_ISA=isa_name):
         runner = edgert.Runner(model, device="rpi4", backend=backend, **options or {})
         return [list(runner.run(*inputs)) for inputs in runs]
+
+
+def run_image(model, stored, inputs, isa_name):
+    """The first output of an Image that was packed elsewhere, and what packing here gives."""
+    from tests.edgert.native.test_image import bind, stored_image
+
+    plan = details(edgert.plan(model, device="rpi4", goal="memory", threads=2))
+    outputs = [np.empty(t.shape, t.dtype) for t in map(plan.main.graph.tensors.__getitem__, plan.main.graph.outputs)]
+    return bind(*stored, plan).run(inputs, outputs)[0], stored_image(plan, isa_name)
 
 
 def run_node(node, arrays, isa_name, rounding, seed):

@@ -106,3 +106,8 @@ def test_equals_the_host(guest, family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_build_for_armv6_runs_neon(armv6_build_on_neon, family):
     check(armv6_build_on_neon, family, range(FAMILIES[family].cases // 4))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_build_by_clang_runs_neon(clang_build, family):
+    check(clang_build, family, range(FAMILIES[family].cases // 4))

@@ -17,9 +17,8 @@ import edgert
 from edgert.backends import native
 from edgert.backends.registry import backend_class
 from edgert.planning import details
-from edgert.runtime.models import open_model
+from edgert.runtime.model import open_model
 from edgert.runtime.weights import WeightsManager
-from edgert.workspace import session_of
 from planner.capabilities import INTERNAL
 from planner.ops import find_facts
 from planner.tflite import read_model
@@ -294,7 +293,7 @@ def test_workspaces_run_at_once(backend):
 def test_a_profile_uses_the_plan_s_ids(backend):
     model, events = layers_model(), []
     runner, inputs = edgert.Runner(model, backend=backend), inputs_for(model)
-    assert_outputs(session_of(runner).execute(None, inputs, events=events), expected_for(model, inputs))
+    assert_outputs(runner._execute(None, inputs, events=events), expected_for(model, inputs))
     timed = {event.node.op.id: event.backend for event in events if event.node.kind not in INTERNAL}
     assert timed == {op: choice.backend for op, choice in choices(runner.plan).items()}
     assert all(event.kernel and event.start <= event.stop for event in events)

@@ -146,13 +146,13 @@ def stream(runner, runs=8):
 
 
 def state_after(runner):
-    return list(stream(runner)), runner._session.arena.state.tobytes()
+    return list(stream(runner)), runner._open().arena.state.tobytes()
 
 
 @pytest.mark.parametrize("name", STATEFUL)
 def test_state_survives_until_reset(name):
     runner = edgert.Runner(model_path(name))
-    fresh = runner._session.arena.state.tobytes()
+    fresh = runner._open().arena.state.tobytes()
     first = state_after(runner)
     assert first[1] != fresh
     assert state_after(runner.workspace()) == first

@@ -5,9 +5,8 @@ import pytest
 
 import edgert
 from edgert.planning import details
-from edgert.runtime import engine
-from edgert.runtime.models import open_model
-from edgert.workspace import session_of
+from edgert.runtime import binding, plans
+from edgert.runtime.model import open_model
 from planner.report.summary import summarize
 from tests.support.compare import compare
 from tests.support.models import Builder, constant, random_array, tensor
@@ -45,14 +44,27 @@ def test_new_shapes_agree_with_the_peers():
     compare(resizable(), *([image(*size)] for size in ((8, 8), (30, 17), (3, 5), (8, 8))))
 
 
-def test_new_shapes_reuse_weights_and_keep_few_plans():
+def test_new_shapes_reuse_weights():
     model = resizable()
     runner = edgert.Runner(model)
     forms = len(open_model(model).weights)
     for size in range(9, 30):
         assert runner.run(image(size, 8))[0].shape == (1, size, 8, 4)
     assert len(open_model(model).weights) == forms
-    assert len(session_of(runner).engine._others) == engine.CACHED_PLANS
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+def test_dozens_of_shapes_are_kept_within_a_bound_in_bytes(backend, monkeypatch):
+    runner, sizes = edgert.Runner(resizable(), backend=backend), range(9, 57)
+    expected = [runner.run(image(size, 8))[0] for size in sizes]
+    with monkeypatch.context() as patch:
+        patch.delattr(plans, "make_plan")
+        for size, wanted in zip(sizes, expected, strict=True):
+            np.testing.assert_array_equal(runner.run(image(size, 8))[0], wanted)
+    monkeypatch.setattr(binding, "KEPT_BYTES", binding.KEPT_BYTES // 20)
+    runner.run(image(3, 3))
+    kept = runner._open()._kept.values()
+    assert 1 < len(kept) < 10 and sum(each.bytes for each in kept) <= binding.KEPT_BYTES
 
 
 def test_planning_for_a_shape():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import edgert
+from edgert.planning import details
 from tests.support.compare import run_layers
 from tests.support.environment import model_path
 from tests.support.models import Builder, constant, random_inputs, single, tensor
@@ -188,7 +189,7 @@ def test_the_debug_callback_sees_every_layer(runner):
     x, seen = picture(runner), {}
     (result,) = runner.run(x, debug=seen.__setitem__)
     (layers,) = run_layers(MODEL, [[x]], "tflite")
-    operators = runner.plan._plan.model.graphs[0].operators
+    operators = details(runner.plan).model.graphs[0].operators
     assert list(seen) == [op.id for op in operators]
     for op in operators:
         np.testing.assert_array_equal(seen[op.id][0], layers[op.outputs[0]])
@@ -263,3 +264,13 @@ def test_loads_and_runs_leave_resources_flat(tmp_path):
     assert_flat(load, 1_000)
     assert_flat(lambda n: runner.run(x), 100_000)
     assert threading.active_count() == threads
+
+
+def test_closing_from_a_futures_callback(caplog):
+    runner, release, closed = edgert.Runner(SUBTRACT), threading.Event(), threading.Event()
+    first = runner.submit(A, B, debug=lambda *layer: release.wait())
+    first.add_done_callback(lambda _: (runner.close(), closed.set()))
+    others = [runner.submit(A, B) for _ in range(20)]
+    release.set()
+    assert closed.wait(60) and not caplog.records
+    assert all((future.result()[0] == A - B).all() for future in (first, *others))

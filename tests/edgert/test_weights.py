@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import edgert
-from edgert.runtime.models import open_model
+from edgert.runtime.model import open_model
 from edgert.runtime.weights import Transform, WeightsManager
 from tests.support.environment import model_path, need
 from tests.support.models import constant

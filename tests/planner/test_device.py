@@ -6,7 +6,9 @@ import sys
 import numpy as np
 import pytest
 
-from planner.device import Device, Region, bundled_devices, detect, device_from_json, device_to_json, load_device
+from edgert.runtime import machine
+from edgert.runtime.plans import device_of, find_device
+from planner.device import Device, Region, bundled_devices, device_from_json, device_to_json, load_device
 from planner.errors import DeviceError
 from tests.support.environment import ROOT
 
@@ -130,7 +132,7 @@ def test_typos_load_or_are_refused(load):
 
 
 def test_json_round_trip(load):
-    for device in (*bundled_devices().values(), load_device(None), BOARD):
+    for device in (*bundled_devices().values(), find_device(None), BOARD):
         text = json.dumps(device_to_json(device))
         assert device_from_json(json.loads(text)) == load(text) == device
 
@@ -144,16 +146,17 @@ def test_damaged_json_is_refused(value):
 
 def test_detection_is_repeatable_and_needs_no_yaml():
     program = (
-        "import sys; from planner.device import *; device = load_device(None);"
+        "import sys; from planner.device import *; from edgert.runtime.plans import find_device;"
+        " device = find_device(None);"
         "device_from_json(device_to_json(device)); print(device, 'yaml' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
-    assert printed == f"{load_device(None)} False\n"
+    assert printed == f"{find_device(None)} False\n"
 
 
 def test_detection_without_linux(monkeypatch):
-    monkeypatch.setattr(detect, "_read", lambda path: b"")
+    monkeypatch.setattr(machine, "_read", lambda path: b"")
     monkeypatch.delattr(os, "sysconf")
-    device = detect.detect_device.__wrapped__()
+    device = device_of(machine.describe_machine.__wrapped__())
     assert (device.features, device.l1d, device.memory) == ((), 0, (Region("dram", 2**30),))
     assert device_from_json(device_to_json(device)) == device

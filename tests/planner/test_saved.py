@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import edgert
+from edgert.planning import details
 from planner import pipeline
 from planner.plan import saved
 from tests.support.environment import model_path
-from tests.support.models import random_inputs
+from tests.support.models import random_inputs, single, tensor
 from tests.support.networks import residual_network
 
 MODEL = residual_network(2)
@@ -44,6 +45,26 @@ def test_runs_without_planning(path, monkeypatch):
 def test_keeps_state_and_subgraphs(name, tmp_path):
     edgert.plan(model_path(name)).save(tmp_path / "plan.json")
     assert_runs_alike(edgert.Runner(model_path(name), plan=tmp_path / "plan.json"), model_path(name))
+
+
+def test_a_plan_in_memory_is_used_as_it_is(monkeypatch, tmp_path):
+    plan = edgert.plan(MODEL, goal="memory")
+    (tmp_path / "copy.tflite").write_bytes(MODEL)
+    with monkeypatch.context() as patch:
+        for module, name in ((pipeline, "make_plan"), (json, "dumps"), (json, "loads")):
+            patch.delattr(module, name)
+        same, copy = edgert.Runner(MODEL, plan=plan), edgert.Runner(tmp_path / "copy.tflite", plan=plan)
+    assert details(same.plan) is details(plan) and details(copy.plan).main.layout == details(plan).main.layout
+    assert_runs_alike(copy, MODEL)
+
+
+def test_a_default_keyword_is_refused_only_where_it_would_change_results(path):
+    with pytest.raises(edgert.InputError, match="another rounding;"):
+        edgert.Runner(MODEL, plan=path, rounding="tflite")
+    accepted = edgert.Runner(MODEL, plan=path, rounding="litert", goal="speed", threads=1, backend="auto", budget=None)
+    assert_runs_alike(accepted, MODEL, rounding="litert")
+    floats = single("ABS", [tensor((3,))], tensor((3,)))
+    assert_runs_alike(edgert.Runner(floats, plan=edgert.plan(floats, rounding="litert"), rounding="tflite"), floats)
 
 
 def test_the_same_request_saves_the_same_bytes(path, tmp_path):

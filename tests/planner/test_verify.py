@@ -8,8 +8,7 @@ import pytest
 import edgert
 from edgert.backends.registry import make_backends
 from edgert.planning import details
-from edgert.runtime.engine import Engine
-from edgert.runtime.models import open_model
+from edgert.runtime.model import open_model
 from planner.plan.steps import Block
 from planner.plan.verify import InvalidPlan, verify
 from tests.support.models import random_inputs
@@ -106,7 +105,7 @@ def test_whatever_passes_computes_the_same(seed):
         except InvalidPlan:
             rejected += 1
             continue
-        engine = Engine(open_model(model), broken, make_backends(plan.backends, plan.options), None)
-        for actual, wanted in zip(edgert.Workspace(engine).run(*inputs), expected, strict=True):
+        given = edgert.Plan({}, (open_model(model), lambda broken=broken: broken))
+        for actual, wanted in zip(edgert.Runner(model, plan=given).run(*inputs), expected, strict=True):
             np.testing.assert_array_equal(actual, wanted)
     assert rejected

@@ -8,7 +8,6 @@ import numpy as np
 import edgert
 from edgert.backends import WORKING
 from edgert.planning import details
-from edgert.workspace import session_of
 from planner.ops import facts_of
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -74,15 +73,14 @@ def run_guarded(model, inputs, at_end, **options):
         array[...] = values
         array.flags.writeable = False
 
-    session = session_of(runner)
-    binding = session.binding(session.engine.variant)
-    executor, masks = binding.main, iter(_live_ranges(details(runner.plan).main))
+    binding = runner._prepare(runner._variant._replace(profiled=True), resources=False)
+    executor, masks = binding.executors[0], iter(_live_ranges(details(runner.plan).main))
     executor.frame.bases[2:] = [*given, *outputs]
     noise = np.random.default_rng(0).integers(0, 256, len(arena), np.uint8)
     arena[:] = noise
-    for packed, first, stop, _ in binding.packed.programs[0].stretches:
+    for segment, first, stop, _ in binding.packed.programs[0].ranges:
         for step in range(first, stop):
-            executor.tasks[packed].run(step, step + 1)
+            executor.tasks[segment].run(step, step + 1)
             np.copyto(arena, noise, where=np.unpackbits(next(masks), count=len(arena)) == 0)
     executor.frame.forget_io()
     for array, values in zip(given, inputs, strict=True):

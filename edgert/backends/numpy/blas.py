@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import os
 import sys
-from _thread import RLock  # `threading` is slow to import
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+
+from edgert.runtime.forks import new_lock
 
 _Result = TypeVar("_Result")
 
@@ -42,7 +43,7 @@ def _find() -> tuple[int, Any, Any]:
 
 
 _build, _get_count, _set_count = _find()
-_lock = RLock()  # a signal handler or a finalizer may run a model while its thread holds this
+_lock = new_lock()
 _limits: dict[object, int] = {}  # of the runs under way
 _usual = 0  # the count to put back, or 0 if it is in place
 
@@ -88,9 +89,7 @@ def _change(run: object, limit: int | None) -> None:
 
 
 def _after_fork() -> None:
-    """The threads that had limits, and perhaps the lock, do not exist in the child."""
-    global _lock
-    _lock = RLock()
+    """The threads that had limits do not exist in the child."""
     _limits.clear()
     _change(None, None)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 import pyopencl as cl
 
+from edgert.runtime.forks import new_lock
 from planner.errors import BudgetError, DeviceError
 from planner.graph import Array
 from planner.text import printable, quoted
@@ -30,7 +30,7 @@ _DRIVERS = (
 
 _Named = TypeVar("_Named", cl.Platform, cl.Device)
 
-_lock = threading.Lock()
+_lock = new_lock()
 _opened: dict[int, Device] = {}
 _process: int | None = None  # the one that loaded the drivers
 

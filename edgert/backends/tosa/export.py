@@ -10,8 +10,7 @@ from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_RANK, Builder, Value
 from edgert.backends.tosa.integers import flipped, shape_of
 from edgert.backends.tosa.lowering import lower, refusal
 from edgert.numerics.fixedpoint import BYTES
-from edgert.planning import make_request
-from planner.device import load_device
+from edgert.runtime.plans import find_device, make_request
 from planner.errors import UnsupportedError
 from planner.graph import Graph, Model, Operator, describe
 from planner.options import Options
@@ -19,7 +18,7 @@ from planner.options import Options
 
 def simplified(model: Model, options: Options) -> Graph:
     """The entry point with its shapes worked out and its constants folded."""
-    request = make_request(model, load_device(None), options, make_backends(("tosa", "numpy"), options))
+    request = make_request(model, find_device(None), options, make_backends(("tosa", "numpy"), options))
     return request.lowered().graphs[0].assigned.graph
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from edgert.backends.tosa.graph import Graph
+from edgert.runtime.forks import new_lock
 from planner.errors import DeviceError
 from planner.graph import Array
 
@@ -26,7 +26,7 @@ _ATTRIBUTES = {
 }
 
 # The reference model keeps its configuration in globals.
-_running = threading.Lock()
+_running = new_lock()
 
 
 def _part(name: str) -> Any:

@@ -200,6 +200,78 @@ def resizing_a_fixed_model(p):
 
 
 @scenario
+def resizing_other_tensors(p):
+    for index in (-1, 99, *range(9)):
+        for strict in (False, True):
+            interpreter, label = p.open("resize_output"), f"{index} {strict}"
+            shapes = {each["index"]: each["shape"] for each in interpreter.get_tensor_details()}
+            p.see(f"same {label}", interpreter.resize_tensor_input, index, shapes.get(index, [1]), strict)
+            p.see(f"invoke after the same {label}", interpreter.invoke)
+            p.see(f"other {label}", interpreter.resize_tensor_input, index, np.add(shapes.get(index, [1]), 1), strict)
+            p.see(f"details {label}", interpreter._get_tensor_details, index, 0)
+            p.see(f"allocate {label}", interpreter.allocate_tensors)
+            p.see(f"output {label}", interpreter.get_output_details)
+
+
+@scenario
+def resizing_outputs_and_state(p):
+    cases = {
+        "resize_output": [{"x": [3, 4, 4, 1], "y": [3, 3]}, {"y": [1, 3]}],
+        "resize_state": [{"x": [2, 5, 3], "h": [2, 4], "c": [2, 4]}, {"x": [3, 2, 3]}, {"h": [3, 4], "c": [3, 4]}],
+    }
+    for name, resizes in cases.items():
+        interpreter = p.open(name)
+        indices = {each["name"]: each["index"] for each in interpreter.get_tensor_details()}
+        for step, shapes in enumerate(resizes):
+            for tensor, shape in shapes.items():
+                interpreter.resize_tensor_input(indices[tensor], shape)
+            p.see(f"{name} {step}: allocate", interpreter.allocate_tensors)
+            for run in range(2 * (p.notes[-1][1][0] != "raises")):
+                interpreter.set_tensor(indices["x"], p.value(interpreter.get_input_details()[0]) / 128)
+                interpreter.invoke()
+                result = interpreter.get_tensor(indices["y"])
+                p.see(f"{name} {step} {run}", lambda result=result: np.rint(result * 100).astype(np.int32))
+
+
+@scenario
+def operators_and_subgraphs(p):
+    keys = ("index", "op_name", "inputs", "outputs")
+    for name in (
+        "kws",
+        "resize_state",
+        "ssd_mobilenet_v1",
+        "multi_signatures",
+        "multi_subgraphs_while",
+        "call_once_mul",
+    ):
+        interpreter = p.open(name, allocate=False)
+        p.see(name, lambda each=interpreter: [[op[key] for key in keys] for op in each._get_ops_details()])
+        p.see(f"{name}: signatures", lambda each=interpreter: each._signature_defs)
+        p.see(f"{name}: no such operator", interpreter._get_op_details, 999)
+    for subgraph in range(3):
+        p.see(f"subgraph {subgraph}", p.open("multi_subgraphs_while", allocate=False)._get_tensor_details, 0, subgraph)
+    p.see("delegate", lambda: isinstance(p.module.Delegate, type))
+
+
+@scenario
+def litert_only(p):
+    if not hasattr(p.module.Interpreter, "num_subgraphs"):
+        return
+    for name in ("kws", "nested_while", "multi_signatures", "l2_norm_composite"):
+        interpreter = p.open(name, allocate=False)
+        p.see(f"{name}: operators", interpreter._get_ops_details)
+        p.see(f"{name}: count", interpreter.num_subgraphs)
+        for subgraph in range(-1, interpreter.num_subgraphs() + 1):
+            p.see(f"{name}: subgraph {subgraph}", interpreter.get_tensor_details, subgraph)
+    for keyword in (
+        "compress_quantization_zero_points",
+        "disable_delegate_node_fusion",
+        "force_delegate_node_profiling",
+    ):
+        p.see(keyword, p.open("kws", allocate=False, **{f"experimental_{keyword}": True}).get_tensor_details)
+
+
+@scenario
 def shapes_from_data(p):
     interpreter = p.open("simple_topk_op_runtime_k")
     count, values = (detail["index"] for detail in interpreter.get_input_details())

@@ -53,7 +53,10 @@ def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     for build in (counter, convolution):
         (folder / f"{build.__name__}.tflite").write_bytes(build())
-    return {each.stem: str(each) for each in [*shared("models").glob("*/*.tflite"), *folder.iterdir()]}
+    return {
+        each.stem: str(each)
+        for each in [*shared("models").glob("*/*.tflite"), *shared("cases/interpreter").iterdir(), *folder.iterdir()]
+    }
 
 
 @pytest.fixture(scope="module", params=list(PACKAGES))
@@ -65,7 +68,9 @@ def theirs(request, models):
 
 
 @pytest.mark.parametrize("name", scenarios.SCENARIOS)
-def test_scenario(name, models, theirs):
+def test_scenario(name, models, theirs, request):
+    if name == "litert_only" and request.node.callspec.params["theirs"] != "litert":
+        pytest.skip("tflite-runtime lacks these")
     program = scenarios.Program(edgert.interpreter, models)
     scenarios.SCENARIOS[name](program)
     assert [label for label, _ in program.notes] == [label for label, _ in theirs[name]]

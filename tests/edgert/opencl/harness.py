@@ -7,7 +7,6 @@ import numpy as np
 import edgert
 from edgert.backends.opencl import OpenCLBackend
 from edgert.planning import details
-from edgert.workspace import session_of
 from tests.support.compare import assert_agrees
 from tests.support.environment import need
 from tests.support.models import random_inputs
@@ -32,7 +31,7 @@ def refusals(plan):
 
 
 def workloads(runner):
-    return [packed.workload for packed in session_of(runner).engine.first.programs[0].packed]
+    return [packed.workload for packed in runner._open().first.programs[0].segments]
 
 
 def kernels(runner):

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 import edgert
-from edgert.workspace import session_of
 from planner.tflite import read_model, write_model
 from tests.edgert.opencl.harness import check, kernels, on_device, refusals
 from tests.edgert.opencl.test_kernels import residual_block
@@ -95,8 +94,8 @@ def test_workspaces_run_side_by_side(model):
 
 def test_runners_share_uploads_and_programs_and_the_host_keeps_no_form(model, monkeypatch):
     first = on_device(model)
-    device = session_of(first).engine.backends["opencl"]._open()
-    program, weights = device.program(False), session_of(first).engine.opened.weights
+    device = first._open().settings.backends[0]._open()
+    program, weights = device.program(False), first._open().opened.weights
     assert len(weights) == 2
     assert not any(isinstance(form, np.ndarray) for form in weights._forms.values())
 
@@ -124,7 +123,7 @@ def test_a_run_keeps_no_hold_on_the_callers_arrays(model):
 def test_event_times_lie_in_order_within_the_run(model):
     runner, events = on_device(model), []
     before = perf_counter_ns()
-    session_of(runner).execute(None, inputs_of(runner), events=events)
+    runner._execute(None, inputs_of(runner), events=events)
     times = [before, *(time for event in events for time in (event.start, event.stop)), perf_counter_ns()]
     assert times == sorted(times)
     assert [event.node.op.id for event in events if event.node.kind != "TRANSFER"] == ["0", "1", "2"]
@@ -150,7 +149,7 @@ def test_bad_options_are_refused(model, options):
 
 def test_an_arena_too_large_for_the_device_is_refused(model):
     with pytest.raises(edgert.BudgetError, match="holds at most"):
-        session_of(on_device(model)).engine.backends["opencl"].allocate(2**31)
+        on_device(model)._open().settings.backends[0].allocate(2**31)
 
 
 def test_without_pyopencl_it_plans_and_says_what_to_install(model, tmp_path):

@@ -13,7 +13,10 @@
 #elif defined(__aarch64__) && !defined(__AARCH64EB__)
 #define ERT_ARM64 1
 #elif defined(__arm__) && defined(__ARM_FP) && defined(__linux__) && !defined(__ARMEB__)
+/* An older clang has NEON only where the whole file is compiled for it. Without that, it builds the portable set. */
+#if defined(__ARM_NEON) || !defined(__clang__) || __clang_major__ >= 19
 #define ERT_ARM32 1
+#endif
 #endif
 
 #define ERT_PRAGMA(text) _Pragma(#text)

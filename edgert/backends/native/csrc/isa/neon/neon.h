@@ -22,6 +22,10 @@
 #if defined(__ARM_NEON)
 #define ERT_NEON_BEGIN
 #define ERT_NEON_END
+#elif defined(__clang__)
+/* A baseline without NEON turns off parts of VFPv3 by name, and each of those would turn NEON off again. */
+#define ERT_NEON_BEGIN ERT_TARGET_BEGIN("armv7-a,neon,vfp3sp,vfp3,vfp3d16,vfp3d16sp,d32")
+#define ERT_NEON_END ERT_TARGET_END
 #else
 #define ERT_NEON_BEGIN ERT_TARGET_BEGIN("fpu=neon")
 #define ERT_NEON_END ERT_TARGET_END

@@ -6,9 +6,9 @@ import os
 import struct
 import sys
 from functools import cache
+from typing import Any
 
-from planner.device.description import UNKNOWN, Device, Region
-
+_UNKNOWN = "unknown"
 _CACHES = "/sys/devices/system/cpu/cpu0/cache"
 _ASSUMED_MEMORY = 1 << 30  # where the system does not say
 _AT_HWCAP = 16
@@ -25,8 +25,8 @@ _ARM_PARTS = {
 
 
 @cache
-def detect_device() -> Device:
-    """Holds nothing that changes with load, such as free memory, so that a machine always gets the same plan."""
+def describe_machine() -> dict[str, Any]:
+    """The fields of a `Device`. None changes with load, as free memory would, so a machine's plans never differ."""
     arch = _architecture()
     cpu = _first_cpu()
     if arch == "x86_64":
@@ -39,10 +39,10 @@ def detect_device() -> Device:
         bits = _hardware_capabilities()
         features = tuple(name for name, bit in _HWCAP_BITS.get(arch, {}).items() if bits >> bit & 1)
     line, l1d, l2, l3 = _caches()
-    memory = (Region("dram", _total_memory()),)
-    return Device(
-        "this machine", arch, core or UNKNOWN, os.cpu_count() or 1, features, line, l1d, l2, l3, memory=memory
-    )
+    return {
+        **{"name": "this machine", "arch": arch, "core": core or _UNKNOWN, "cores": os.cpu_count() or 1},
+        **{"features": features, "line": line, "l1d": l1d, "l2": l2, "l3": l3, "memory": (("dram", _total_memory()),)},
+    }
 
 
 def _read(path: str) -> bytes:
@@ -59,7 +59,7 @@ def _architecture() -> str:
     arch = {"arm64": "aarch64", "amd64": "x86_64", "armv8l": "armv7l"}.get(machine.lower(), machine.lower())
     if sys.maxsize < 2**32:  # Raspberry Pi OS runs 32-bit programs on a 64-bit kernel
         arch = {"aarch64": "armv7l", "x86_64": "i686"}.get(arch, arch)
-    return arch or UNKNOWN
+    return arch or _UNKNOWN
 
 
 def _first_cpu() -> dict[str, str]:

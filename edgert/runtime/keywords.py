@@ -1,0 +1,99 @@
+"""Turns a Runner's keywords into its settings and its first variant. Files and sizes are read through the cache."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from edgert.lazy import errors
+from edgert.runtime import cache
+from edgert.runtime.settings import Settings, Variant, plain_options
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from edgert.runtime.model import OpenModel
+    from planner.plan import ModelPlan
+    from planner.plan.saved import Saved
+
+
+def read_device(source: Any) -> Mapping[str, Any] | None:
+    """The fields of a `Device`, or None for this machine."""
+
+    def read() -> Mapping[str, Any]:
+        from edgert.runtime.plans import fields_of, find_device
+
+        return fields_of(find_device(source))
+
+    if isinstance(source, str | os.PathLike):
+        return cache.remember("device", read, os.fspath(source))[0]
+    return None if source is None else read()
+
+
+def read_budget(budget: Any) -> Any:
+    def parse() -> int:
+        from planner.device.sizes import parse_size
+
+        return parse_size(budget)
+
+    return cache.remember(("size", budget), parse)[0] if isinstance(budget, str) else budget
+
+
+def read_plan(source: Any) -> tuple[dict[str, Any], ModelPlan | None, str | None]:
+    """For `Runner(plan=)`: the fields of a `Saved`, the planner's own form if there is one, and a key for the cache."""
+
+    def read() -> dict[str, Any]:
+        from planner.plan.saved import read_saved
+
+        return _fields_of(read_saved(source))
+
+    if isinstance(source, str | os.PathLike):
+        fields, key = cache.remember("saved plan", read, os.fspath(source))
+        return fields, None, key
+    origin = getattr(source, "_source", None)
+    if isinstance(origin, str):
+        from planner.plan.saved import parse_saved
+
+        return _fields_of(parse_saved(origin, "the plan")), None, None
+    if not isinstance(origin, tuple):
+        raise errors.InputError(f"plan must be an edgert.Plan or the path of a saved one, not {type(source).__name__}")
+    plan = origin[1]()
+    return {**_fields_of(plan), "model_digest": origin[0].digest}, plan, None
+
+
+def _fields_of(plan: Saved | ModelPlan) -> dict[str, Any]:
+    from edgert.runtime.plans import fields_of
+
+    own = plan._asdict() if isinstance(plan, tuple) else {}
+    options = {**plan.options._asdict(), "backend_options": dict(plan.options.backend_options)}
+    return {**own, "device": fields_of(plan.device), "options": options}
+
+
+def with_plan(opened: OpenModel, source: Any, max_iterations: int | None) -> tuple[Settings, Variant]:
+    """The settings that a plan was made with."""
+    fields, plan, key = read_plan(source)
+    if fields["model_digest"] != opened.digest:
+        raise errors.ModelError("the plan was made for another model, or another version of this one; plan again")
+    stored = fields["options"]
+    shapes = opened.entry(stored["signature"]).shapes if stored["shapes"] is None else stored["shapes"]
+    variant = Variant(stored["signature"], shapes)
+    settings = Settings(
+        fields["device"], {name: stored[name] for name in plain_options()}, max_iterations=max_iterations
+    )
+    settings.given = variant, plan or fields, key
+    return settings, variant
+
+
+def conflicts(opened: OpenModel, settings: Settings, options: Mapping[str, Any], rounding: str | None) -> list[str]:
+    """The keywords that differ from those of the user's plan.
+
+    A keyword at its default counts as left out, since that changes no result. But `rounding` may, so it is None
+    where it was left out.
+    """
+    defaults, stored = plain_options(), settings.options
+    differing = [name for name, value in options.items() if value not in (defaults[name], stored[name])]
+    if rounding == defaults["rounding"] != stored["rounding"]:
+        from edgert.numerics.requantize import depends_on_rounding
+
+        differing += ["rounding"] * depends_on_rounding(opened.model)
+    return differing

@@ -1,0 +1,194 @@
+"""An open model: its bytes, and all that is made of them once for every runner, from its graphs to its packed plans."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import stat
+from functools import cache as once
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from edgert.backends.native.image import Image
+from edgert.lazy import errors, text
+from edgert.runtime import cache
+from edgert.runtime.digest import digest, digest_all
+from edgert.runtime.forks import new_lock
+from edgert.runtime.interface import EntryPoint, describe_model
+from edgert.runtime.packed import Outline, PackedPlan
+
+if TYPE_CHECKING:
+    from edgert.runtime.settings import Settings, Variant
+    from edgert.runtime.weights import WeightsManager
+    from planner.graph import Model
+    from planner.plan import ModelPlan
+
+ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+_MOST_FILE_BYTES = 2**31  # the reader refuses a larger file, so it is not worth hashing
+_CHUNK = 1 << 16
+# A program whose input shapes never repeat must not write to the disk for each of them.
+_MOST_STORED_PLANS = 16
+
+
+class OpenModel:
+    """The graphs are read only when something needs them, which a start from the cache does not."""
+
+    def __init__(
+        self, content: mmap.mmap | bytes, name: str, path: str = "", status: os.stat_result | None = None
+    ) -> None:
+        self.digest, self._content, self._path, self._status = name, content, path, status
+        self._mode = status.st_mode if status else 0o600  # who may read the model may read what the cache has of it
+        self._lock = new_lock()
+        self._model: Model | None = None
+        self._weights: WeightsManager | None = None
+        self._entries: dict[str | None, EntryPoint] | None = None
+        self._packed: WeakValueDictionary[tuple[Settings, Variant], PackedPlan] = WeakValueDictionary()
+        self._stored_plans = 0
+
+    @property
+    def model(self) -> Model:
+        with self._lock:
+            if self._model is None:
+                from planner.tflite.reader import decode_model
+
+                if not self._is_unchanged():
+                    raise errors.ModelError(f"{text.printable(self._path)} was written to while in use; load it again")
+                self._model = decode_model(self._content, self._path)
+            return self._model
+
+    @property
+    def weights(self) -> WeightsManager:
+        with self._lock:
+            if self._weights is None:
+                from edgert.runtime.weights import WeightsManager
+
+                self._weights = WeightsManager(self._content)
+            return self._weights
+
+    @property
+    def entries(self) -> dict[str | None, EntryPoint]:
+        """By signature. None is the first subgraph."""
+        if self._entries is None:
+            key = cache.key_of("model", self.digest)
+            described = cache.load(key)
+            if described is None:
+                described = describe_model(self.model)
+                self._store(key, described)
+            self._entries = {name: EntryPoint(fields) for name, fields in described.items()}
+        return self._entries
+
+    def entry(self, signature: str | None) -> EntryPoint:
+        if not isinstance(signature, str | None):
+            raise errors.InputError(f"signature must be a name, not {signature!r}")
+        if signature not in self.entries:
+            known = ", ".join(repr(name) for name in self.entries if name is not None) or "none"
+            raise errors.InputError(f"the model has no signature {signature!r}; it has {known}")
+        return self.entries[signature]
+
+    def packed(self, settings: Settings, variant: Variant) -> PackedPlan:
+        """The plan that another workspace of the runner has, or else one from the cache, or else a new one."""
+        with self._lock:
+            found = self._packed.get((settings, variant))
+            if found is None:
+                key = None if variant.layers or variant.profiled else settings.key(self.digest, variant)
+                entry = cache.load(key)
+                found = self._mapped(settings, variant, entry) or self._pack(settings, variant, key, entry)
+                self._packed[settings, variant] = found
+            return found
+
+    def _mapped(self, settings: Settings, variant: Variant, entry: dict[str, Any] | None) -> PackedPlan | None:
+        # Where this process has packed the weights already, mapping them would only hold them twice.
+        if not entry or not entry["images"] or self._weights:
+            return None
+        outline = Outline(entry["outline"])
+        blob = cache.load_weights(entry["weights"])
+        if blob is None or outline.arena_bytes > settings.memory:
+            return None
+        images = [Image(program, (blob,), *rest) for program, *rest in entry["images"]]
+        plan = once(partial(self._plan, settings, variant, entry["layouts"]))
+        own_bytes = len(entry["layouts"]) + sum(len(image.program) for image in images)
+        return PackedPlan(variant, outline, plan, own_bytes, images=images)
+
+    def _plan(self, settings: Settings, variant: Variant, layouts: bytes | None) -> ModelPlan:
+        from edgert.runtime.plans import make_plan
+
+        return make_plan(self.model, settings, variant, layouts)
+
+    def _pack(self, settings: Settings, variant: Variant, key: str | None, entry: dict[str, Any] | None) -> PackedPlan:
+        from edgert.runtime.packing import cache_entry, is_whole, pack_plan
+
+        plan = self._plan(settings, variant, entry["layouts"] if entry else None)
+        packed = pack_plan(plan, settings, variant, self.weights)
+        is_stored = is_whole(entry)
+        # The key is asked for again, since a plan that had to replace the user's own has none.
+        if (
+            key
+            and not is_stored
+            and self._stored_plans < _MOST_STORED_PLANS
+            and key == settings.key(self.digest, variant)
+        ):
+            self._stored_plans += 1
+            self._store(key, {"model": os.path.basename(self._path), **cache_entry(packed, settings, self._mode)})
+        return packed
+
+    def _store(self, key: str | None, value: object) -> None:
+        if key and self._is_unchanged():
+            cache.store(key, value, self._mode)
+
+    def _is_unchanged(self) -> bool:
+        """A mapping shows what is written to its file, so it may no longer hold the bytes that were hashed."""
+        if not isinstance(self._content, mmap.mmap) or _identity(_status_of(self._path)) == _identity(self._status):
+            return True
+        return self._content.size() >= len(self._content) and digest(self._content) == self.digest
+
+
+_open: WeakValueDictionary[object, OpenModel] = WeakValueDictionary()
+_lock = new_lock()
+
+
+def open_model(source: ModelSource) -> OpenModel:
+    """Runners of one file, or of equal bytes, get the same one, and so share their packed weights."""
+    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        raise errors.ModelError(f"a model is a path or bytes, not {type(source).__name__}")
+    opened = _from_file(os.fsdecode(source)) if isinstance(source, str | os.PathLike) else _from_bytes(source)
+    with _lock:
+        return _open.setdefault((opened.digest, _identity(opened._status)), opened)
+
+
+def _from_bytes(source: Any) -> OpenModel:
+    if type(source) is not bytes or not 0 < len(source) < _MOST_FILE_BYTES:
+        from planner.tflite.source import immutable_bytes
+
+        source = immutable_bytes(source)
+    return OpenModel(source, digest(source))
+
+
+def _from_file(path: str) -> OpenModel:
+    status = _status_of(path)
+    # Asked before opening, because opening a pipe waits for a writer.
+    if status and stat.S_ISREG(status.st_mode) and 0 < status.st_size < _MOST_FILE_BYTES:
+        try:
+            with open(path, "rb", buffering=0) as file:
+                status, mapping = os.fstat(file.fileno()), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                # Reading the file, and not the mapping, keeps its pages out of the process's resident memory.
+                return OpenModel(mapping, digest_all(iter(partial(file.read, _CHUNK), b"")), path, status)
+        except (OSError, ValueError):
+            pass
+    from planner.tflite import read_model
+
+    # The reader says what is wrong, or reads a file that cannot be mapped.
+    content = read_model(path).source
+    return OpenModel(content, digest(content), path, _status_of(path))
+
+
+def _status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (OSError, ValueError):
+        return None
+
+
+def _identity(status: os.stat_result | None) -> object:
+    return status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

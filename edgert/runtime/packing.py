@@ -1,0 +1,114 @@
+"""Packs a plan, as Images if it is all native and otherwise as programs, and makes the cache's entry for it."""
+
+from __future__ import annotations
+
+import marshal
+from collections.abc import Iterator, Sequence
+from typing import Any
+from weakref import finalize
+
+from edgert.backends.native.image import Image
+from edgert.backends.native.isa import current_isa
+from edgert.backends.protocol import Context
+from edgert.runtime import cache
+from edgert.runtime.packed import Outline, PackedPlan, outline_of
+from edgert.runtime.program import pack_graph, split_graph
+from edgert.runtime.settings import Settings, Variant, registered
+from edgert.runtime.weights import WeightsManager
+from planner.capabilities import HOST
+from planner.plan import GraphPlan, ModelPlan
+
+# What Python's objects take for each operator and each step of a packed plan, as tracemalloc shows it on real models.
+_OPERATOR_BYTES = 5_000
+_STEP_BYTES = 250
+
+
+def pack_plan(plan: ModelPlan, settings: Settings, variant: Variant, weights: WeightsManager) -> PackedPlan:
+    backends = {backend.capabilities.id: backend for backend in settings.backends or ()}
+    graphs = [inner for outer in plan.graphs for inner in _walk(outer)]
+    operands = (tensor for each in graphs for op in each.graph.operators for tensor in each.graph.node(op).inputs)
+    constants = [tensor for tensor in operands if tensor and tensor.data is not None]
+    lease = weights.lease(constants)
+    try:
+        context = Context(lease, plan.options.rounding, plan.options.threads)
+        images = () if variant.profiled else pack_images(plan, context)
+        programs = () if images else [pack_graph(graph, backends, context) for graph in plan.graphs]
+        lease.settle()
+        for backend in backends.values():
+            backend.finish()
+    except BaseException:
+        lease.close()
+        raise
+    own_bytes = sum({id(t): t.nbytes for t in constants if t.origin is None}.values())
+    for each in graphs:
+        own_bytes += _OPERATOR_BYTES * len(each.graph.operators) + _STEP_BYTES * sum(map(len, each.layout.chains))
+    outline = Outline(outline_of(plan))
+    packed = PackedPlan(variant, outline, lambda: plan, own_bytes, images=images, programs=programs)
+    finalize(packed, lease.close).atexit = False
+    return packed
+
+
+def _walk(plan: GraphPlan) -> Iterator[GraphPlan]:
+    yield plan
+    for children in plan.children.values():
+        for child in children:
+            yield from _walk(child)
+
+
+def pack_images(plan: ModelPlan, context: Context, isa: str | None = None) -> Sequence[Image]:
+    """An Image for each of the plan's graphs, for any instruction set; or none, unless the plan is all native."""
+    if not all(map(_is_native, plan.graphs)):
+        return ()
+    from edgert.backends.native.packing import pack_image
+
+    images = []
+    for graph in plan.graphs:
+        ((_, segment),), _ = split_graph(graph)
+        images.append(pack_image(segment, context, isa or current_isa(), _region_starts(graph))[0])
+    return images
+
+
+def _is_native(plan: GraphPlan) -> bool:
+    graph = plan.graph
+    backends = {plan.choices[step.op].backend for chain in plan.layout.chains for step in chain}
+    return backends == {"native"} and not any(graph.tensors[index].dynamic for index in graph.outputs)
+
+
+def _region_starts(plan: GraphPlan) -> list[int]:
+    """Where each of the device's regions starts in the arena's working part."""
+    starts: dict[str, int] = {}
+    for each in plan.layout.allocations:
+        starts[each.region] = min(each.offset, starts.get(each.region, each.offset))
+    return [start for start in starts.values() if 0 < start < plan.layout.sizes.get(HOST, 0) and start % 16 == 0]
+
+
+def cache_entry(packed: PackedPlan, settings: Settings, mode: int) -> dict[str, Any]:
+    """Stores the packed weights, if the Images can be kept. Otherwise the entry has only the layouts."""
+    from planner.plan.layouts import to_document
+
+    plan = packed.plan()
+    capabilities = [backend.capabilities for backend in settings.backends or ()]
+    entry: dict[str, Any] = {
+        "options": {**settings.options, "signature": packed.variant.signature, "shapes": packed.variant.shapes},
+        "outline": outline_of(plan),
+        "layouts": marshal.dumps([to_document(graph, capabilities) for graph in plan.graphs]),
+        "images": (),
+        "weights": None,
+        "is_complete": True,  # false if there was no room for the weights, which the next start tries again
+    }
+    # A custom operator or another backend that runs nothing may still have shaped the plan, and its code is not ours.
+    kinds = {op.kind for graph in plan.model.graphs for op in graph.operators}
+    if packed.images and plan.backends == ("native", "numpy") and kinds.isdisjoint(registered):
+        from edgert.backends.native.packing import join_constants
+
+        programs, pieces = join_constants(packed.images)
+        if weights := cache.store_weights(pieces, mode):
+            images = [(program, *image[2:]) for program, image in zip(programs, packed.images, strict=True)]
+            entry |= {"images": images, "weights": weights}
+        entry["is_complete"] = bool(weights)
+    return entry
+
+
+def is_whole(entry: dict[str, Any] | None) -> bool:
+    """Whether the cache has all that it can keep of a plan."""
+    return entry is not None and entry["is_complete"] and (not entry["images"] or cache.has_weights(entry["weights"]))

@@ -1,0 +1,157 @@
+"""The runtime's way into the planner: from settings to a request, and from that or a stored layout to a plan."""
+
+from __future__ import annotations
+
+import marshal
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from edgert.backends.protocol import Backend
+from edgert.backends.registry import backend_ids, make_backends
+from edgert.runtime.machine import describe_machine
+from edgert.runtime.settings import Settings, Variant
+from planner.device import Device, Region, load_device
+from planner.errors import BudgetError, DeviceError, ModelError
+from planner.graph import Array, Model, Node
+from planner.lower.entry import find_entry
+from planner.options import Options
+from planner.plan import ModelPlan
+from planner.request import Request, assemble
+
+
+def find_device(source: Any) -> Device:
+    """From a path or a bundled name, or this machine for None."""
+    return device_of(None) if source is None else load_device(source)
+
+
+def device_of(fields: Mapping[str, Any] | None) -> Device:
+    fields = fields or describe_machine()
+    return Device(**{**fields, "memory": tuple(Region(*region) for region in fields["memory"])})
+
+
+def fields_of(device: Device) -> dict[str, Any]:
+    return {**device._asdict(), "memory": tuple(map(tuple, device.memory))}
+
+
+def make_options(model: Model, options: Mapping[str, Any], variant: Variant) -> Options:
+    fields = {**options, "signature": variant.signature, "shapes": variant.shapes, "layers": variant.layers}
+    if options["budget"] is not None and type(options["budget"]) is not int:
+        from planner.device.sizes import parse_size
+
+        fields["budget"] = parse_size(options["budget"])
+    checked, entry = Options(**fields).checked(), find_entry(model, variant.signature)
+    if variant.shapes == tuple(model.graphs[entry.graph].tensors[index].shape for index in entry.inputs):
+        checked = checked._replace(shapes=None)
+    if variant.layers:
+        return checked._replace(goal="speed", budget=None)
+    return checked if variant.room is None else checked._replace(budget=variant.room)
+
+
+def _fold(rounding: str, node: Node, arrays: Sequence[Array | None]) -> Sequence[Array] | None:
+    from edgert.backends.numpy.evaluate import fold
+
+    return fold(node, arrays, rounding)
+
+
+def make_request(model: Model, device: Device, options: Options, backends: Sequence[Backend]) -> Request:
+    capabilities = tuple(backend.capabilities for backend in backends)
+    return Request(model, device, options, capabilities, partial(_fold, options.rounding))
+
+
+def search(request: Request) -> ModelPlan:
+    from planner import pipeline
+
+    return pipeline.make_plan(request)
+
+
+def make_plan(model: Model, settings: Settings, variant: Variant, layouts: bytes | None) -> ModelPlan:
+    """A plan to run here. `layouts` is what the cache has of it, which spares the search."""
+    options, device = make_options(model, settings.options, variant), device_of(settings.device)
+    if device.runtime != "edgert":
+        raise DeviceError(f"{device.name} runs TFLite Micro, not edgert; plan for it with `edgert plan --export-tflm`")
+    settings.backends = settings.backends or make_backends(backend_ids(options.backend, here=True), options)
+    request = make_request(_with_variables(model, settings), device, options, settings.backends)
+    if settings.given and settings.given[0] == variant._replace(profiled=False):
+        return _adopt(request, settings)
+    if layouts is not None:
+        from planner.plan.layouts import from_documents
+
+        lowered = request.lowered()
+        try:
+            plan = assemble(request, lowered, from_documents(marshal.loads(layouts), lowered.graphs))
+            if plan.arena_bytes <= plan.limit:
+                return plan
+        except ModelError:
+            pass  # another package's backend, or a custom operator's shape rule, no longer agrees with the layout
+    return search(request)
+
+
+def _with_variables(model: Model, settings: Settings) -> Model:
+    if not settings.variables:
+        return model
+    from planner.lower.shaping import sized
+
+    tensors = list(model.graphs[0].tensors)
+    for index, shape in settings.variables:
+        tensors[index] = sized(tensors[index], shape, f"tensor {index}")
+    return replace(model, graphs=(replace(model.graphs[0], tensors=tuple(tensors)), *model.graphs[1:]))
+
+
+def _adopt(request: Request, settings: Settings) -> ModelPlan:
+    """The user's own plan where it still holds, and otherwise a new one within its size."""
+    assert settings.given is not None
+    variant, given, _ = settings.given
+    ids = tuple(backend.id for backend in request.backends)
+    stored_ids, size = (
+        (given.backends, given.arena_bytes)
+        if isinstance(given, ModelPlan)
+        else (given["backends"], given["arena_bytes"])
+    )
+    if ids != stored_ids:
+        change = f"it counts on the backends {', '.join(stored_ids)}, and here there are {', '.join(ids)}"
+    elif found := _from_plan(request, given) if isinstance(given, ModelPlan) else _from_saved(request, given):
+        return found
+    else:
+        change = "the kernels have changed since it was saved"
+    found = _plan_again(request, size, change)
+    settings.given = variant, found, None
+    return found
+
+
+def _from_plan(request: Request, plan: ModelPlan) -> ModelPlan:
+    """A plan's constants are views of the bytes that it was made from, so one from another copy is lowered again."""
+    if plan.model is request.model:
+        return plan
+    from planner.plan.layouts import from_documents, to_document
+
+    lowered, documents = request.lowered(), [to_document(graph, request.backends) for graph in plan.graphs]
+    return assemble(request, lowered, from_documents(documents, lowered.graphs))
+
+
+def _from_saved(request: Request, saved: Mapping[str, Any]) -> ModelPlan | None:
+    from planner.plan.layouts import from_documents
+    from planner.plan.saved import CONTRACT, fingerprint
+
+    lowered = request.lowered()
+    if (saved["contract"], saved["fingerprint"]) != (CONTRACT, fingerprint(lowered.graphs, request.backends)):
+        return None
+    found = assemble(request, lowered, from_documents(saved["graphs"], lowered.graphs))
+    if found.arena_bytes != saved["arena_bytes"] or max(found.main.layout.sizes.values(), default=0) > found.limit:
+        raise ModelError("the plan is damaged: its sizes disagree; plan again")
+    return found
+
+
+def _plan_again(request: Request, arena_bytes: int, change: str) -> ModelPlan:
+    try:
+        found = search(request)
+        if found.arena_bytes > arena_bytes:
+            capped = request._replace(options=request.options._replace(budget=arena_bytes))
+            found = replace(search(capped), options=request.options)
+    except BudgetError as error:
+        message = f"the plan must be made again, as {change}, and no longer fits its {arena_bytes:,} bytes: {error}"
+        raise BudgetError(message, error.needed_bytes) from None
+    warnings.warn(f"edgert made the plan again from its stored options, as {change}", stacklevel=8)
+    return found

@@ -1,0 +1,89 @@
+"""What a runner was asked for, which holds for all its plans, and what can differ from one plan to the next."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from edgert.backends.native.isa import VARIABLE, supported_isas
+from edgert.lazy import errors
+from edgert.runtime import cache
+from edgert.runtime.interface import plain_number
+from edgert.runtime.machine import describe_machine
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from edgert.backends.protocol import Backend
+    from planner.graph import Shape
+
+# The custom operators that the program has registered, each with a fingerprint of its functions.
+registered: dict[str, object] = {}
+
+
+class Variant(NamedTuple):
+    """What needs a plan of its own."""
+
+    signature: str | None
+    shapes: tuple[Shape, ...]
+    layers: bool = False  # every operator of the file is kept apart, and shown to an observer
+    profiled: bool = False  # the same plan as without, packed so that each step can be timed
+    room: int | None = None  # the size of an arena that cannot grow, if the usual plan does not fit in it
+
+
+class Settings:
+    """Plain values, which a start from the cache uses as they are. They are checked when a plan is made of them."""
+
+    def __init__(
+        self,
+        device: Mapping[str, Any] | None,
+        options: Mapping[str, Any],
+        *,
+        max_iterations: int | None = None,
+        variables: tuple[tuple[int, Shape], ...] = (),
+    ) -> None:
+        """`device` has the fields of the planner's `Device`, or is None for this machine. `options` has those of its
+        `Options` that are no part of a `Variant`. `variables` gives variable tensors other shapes than the file's.
+        """
+        if max_iterations is not None and (type(max_iterations) is not int or max_iterations < 0):
+            raise errors.InputError(f"max_iterations must be a whole number from 0 up, not {max_iterations!r}")
+        self.device, self.options, self.max_iterations, self.variables = device, options, max_iterations, variables
+        # The variant that the user's own plan is for, that plan, and the key of the file that it came from.
+        self.given: tuple[Variant, Any, str | None] | None = None
+        self.backends: tuple[Backend, ...] | None = None  # made for the first plan that needs them
+
+    @property
+    def memory(self) -> int:
+        return sum(size for _, size in (self.device or describe_machine())["memory"])
+
+    def key(self, model_digest: str, variant: Variant) -> str | None:
+        """The cache's key for a variant's plan."""
+        source = None
+        if self.given is not None and self.given[0] == variant:
+            source = self.given[2]
+            if source is None:
+                return None
+        # Boards of one kind differ by a few pages of memory, which must not keep them from sharing a cache.
+        device = self.device or {**describe_machine(), "memory": self.memory.bit_length()}
+        isa = supported_isas(), os.environ.get(VARIABLE, "")
+        asked = self.options, self.variables, tuple(variant), source
+        return cache.key_of("plan", model_digest, device, isa, sorted(registered.items()), asked)
+
+
+def plain_options(
+    goal: object = "speed",
+    budget: object = None,
+    backend: object = "auto",
+    backend_options: object = None,
+    threads: object = 1,
+    rounding: object = "tflite",
+) -> dict[str, Any]:
+    """The keywords in the form that `Options` has them, except for a budget that is not a whole number."""
+    return {
+        "goal": goal,
+        "budget": plain_number(budget),
+        "backend": tuple(backend) if isinstance(backend, list | tuple) else (backend,),
+        "backend_options": backend_options or {},
+        "threads": plain_number(threads),
+        "rounding": rounding,
+    }

@@ -1,0 +1,61 @@
+"""What a model takes and gives, as programs see it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from edgert.lazy import errors
+from edgert.numerics.fixedpoint import round_half_away
+
+if TYPE_CHECKING:
+    from edgert.runtime.interface import EntryPoint, TensorInfo
+    from edgert.runtime.packed import Outline
+    from planner.graph import Array, Shape
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output. real = scale * (stored - zero_point); `scale` is 0.0 where it is not quantized."""
+
+    name: str
+    shape: Shape  # as planned; -1 for the extents of an output whose shape depends on data
+    dtype: np.dtype[Any]
+    scale: float
+    zero_point: int
+
+    def quantize(self, values: Any) -> Array:
+        """Real values as this tensor stores them, rounded and clamped as QUANTIZE does."""
+        if not self.scale or self.dtype.kind not in "iu":
+            return np.asarray(values).astype(self.dtype)
+        limits = np.iinfo(self.dtype)
+        steps = np.clip(np.asarray(values, np.float32) / np.float32(self.scale), -(2.0**40), 2.0**40)
+        if np.isnan(steps).any():
+            raise errors.InputError(f"the values for {self.name!r} hold NaN, which {self.dtype} cannot store")
+        stored = round_half_away(steps.astype(np.float64)) + self.zero_point
+        return np.asarray(np.clip(stored, limits.min, limits.max)).astype(self.dtype)
+
+    def dequantize(self, stored: Any) -> Array:
+        """This tensor's stored values as float32."""
+        if not self.scale or self.dtype.kind not in "iu":
+            return np.asarray(stored).astype(np.float32)
+        return np.asarray((np.asarray(stored, np.float64) - self.zero_point) * self.scale).astype(np.float32)
+
+
+def spec_of(tensor: TensorInfo, name: str, shape: Shape) -> TensorSpec:
+    scale, zero_point = (tensor.scales[0], tensor.zero_points[0]) if len(tensor.scales) == 1 else (0.0, 0)
+    return TensorSpec(name, shape, tensor.dtype, scale, zero_point)
+
+
+def specs_of(entry: EntryPoint, outline: Outline) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
+    """The inputs and the outputs, with the shapes that a plan gives them."""
+    given = (shape for shape, _ in outline.inputs)
+    made = (
+        (-1,) * len(shape) if at in outline.dynamic_outputs else shape for at, (shape, _) in enumerate(outline.outputs)
+    )
+    return (
+        tuple(map(spec_of, map(entry.tensors.__getitem__, entry.inputs), entry.input_names, given)),
+        tuple(map(spec_of, map(entry.tensors.__getitem__, entry.outputs), entry.output_names, made)),
+    )
