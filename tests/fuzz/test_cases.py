@@ -1,15 +1,18 @@
 """The fuzzer tells a refusal by a check from an accident that only looks like one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import edgert
 from edgert.backends.numpy.kernel import KERNELS, all_kernels
 from planner.ops import all_facts
-from planner.tflite import read_model
+from planner.tflite import read_model, write_model
 from planner.tflite.schema import OPERATOR_CODES
 from tests.fuzz import cases
 from tests.fuzz.mutants import corpus
+from tests.ops import test_recurrent
 from tests.support.models import single, tensor
 
 ACCIDENTS = [AssertionError, AttributeError, TypeError, IndexError, ZeroDivisionError, ValueError]
@@ -65,3 +68,18 @@ def test_a_custom_operator_s_accident_names_the_operator(accident, monkeypatch):
 def test_the_corpus_has_every_built_in_operator():
     kinds = {op.kind for model in corpus() for graph in read_model(model).graphs for op in graph.operators}
     assert [kind for kind in all_facts() if kind in OPERATOR_CODES and kind not in kinds] == []
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 1, 3)])
+@pytest.mark.parametrize("device", ["rpi4", "rp2350"])
+def test_a_check_refuses_a_recurrent_input_of_the_wrong_rank(device, shape):
+    model = read_model(test_recurrent.lstm_case(int(len(shape) == 1)))
+    graph = model.graphs[0]
+    graph = replace(graph, tensors=(replace(graph.tensors[0], shape=shape), *graph.tensors[1:]))
+    with pytest.raises(edgert.Error) as refused:
+        cases.summarize(cases.details(edgert.plan(write_model(replace(model, graphs=(graph,))), device=device)))
+    assert cases.tripped_over(refused.value) is None
+
+
+def test_the_first_cases_run_or_are_refused(tmp_path):
+    assert {cases.try_case(seed, tmp_path) for seed in range(200)} >= {"ran", "refused"}
