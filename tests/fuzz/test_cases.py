@@ -75,7 +75,8 @@ def test_the_corpus_has_every_built_in_operator():
 def test_a_check_refuses_a_recurrent_input_of_the_wrong_rank(device, shape):
     model = read_model(test_recurrent.lstm_case(int(len(shape) == 1)))
     graph = model.graphs[0]
-    graph = replace(graph, tensors=(replace(graph.tensors[0], shape=shape), *graph.tensors[1:]))
+    tensors = (replace(t, shape=shape) if at in graph.inputs else t for at, t in enumerate(graph.tensors))
+    graph = replace(graph, tensors=tuple(tensors))
     with pytest.raises(edgert.Error) as refused:
         cases.summarize(cases.details(edgert.plan(write_model(replace(model, graphs=(graph,))), device=device)))
     assert cases.tripped_over(refused.value) is None
