@@ -1,11 +1,10 @@
 """An exact, small and fast runtime for TFLite models."""
 
+import os
+import sys
 from typing import TYPE_CHECKING
 
-from edgert.installation import require_own_planner
 from edgert.lazy import on_first_use
-
-require_own_planner()
 
 if TYPE_CHECKING:
     from edgert.custom import register_operator
@@ -45,3 +44,25 @@ __all__ = [
     "plan",
     "register_operator",
 ]
+
+
+def _require_own_planner() -> None:
+    """`planner` is a common name, and a program's own module of that name comes before an installed one."""
+    # The finders are asked directly, as importing `importlib.util` would slow every start.
+    specs = (finder.find_spec("planner", None) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+    found = (
+        getattr(sys.modules["planner"], "__spec__", None)
+        if "planner" in sys.modules
+        else next(filter(None, specs), None)
+    )
+    if found is not None:
+        path = found.origin or next(iter(found.submodule_search_locations or ()), "")
+        folder, ours = os.path.dirname(path), os.path.join(os.path.dirname(os.path.dirname(__file__)), "planner")
+        if folder != ours and os.path.realpath(folder) != os.path.realpath(ours):
+            raise ImportError(
+                f"{path} hides edgert's own package `planner`, which is in {ours}. "
+                "Rename it, or move it out of the folders in sys.path"
+            )
+
+
+_require_own_planner()

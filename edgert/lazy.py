@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from importlib import import_module
+import sys
+import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+# Every module of edgert is read after this moment, so the code in this process is the files as they have stood since.
+IMPORTED_AT = time.time_ns()
+
+
+def _imported(name: str) -> Any:
+    __import__(name)  # `importlib` itself would be one more module to load
+    return sys.modules[name]
 
 
 def on_first_use(
@@ -21,7 +30,7 @@ def on_first_use(
     def find(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
-        module = import_module(modules[name])
+        module = _imported(modules[name])
         # Importing a submodule has already put it there.
         namespace.update(
             {each: getattr(module, each) for each in sources[modules[name]].split() if each not in namespace}
@@ -36,7 +45,7 @@ class _Module:
         self._name = name
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(import_module(self._name), name)
+        return getattr(_imported(self._name), name)
 
 
 # The parts of the planner that the runtime needs to word an error, and otherwise not at all.

@@ -73,7 +73,7 @@ def to_json(plan: Plan) -> str:
 
     inner = details(plan)
     backends = () if inner.device.runtime == "tflm" else make_backends(inner.backends, inner.options)
-    return plan_to_json(inner, plan._source[0].digest, [backend.capabilities for backend in backends])
+    return plan_to_json(inner, [backend.capabilities for backend in backends])
 
 
 def plan(

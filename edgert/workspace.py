@@ -10,7 +10,6 @@ import numpy as np
 
 from edgert.lazy import errors
 from edgert.runtime.arena import Arena
-from edgert.runtime.arrays import input_arrays, is_plain, output_arrays
 from edgert.runtime.binding import Binding, Bindings
 from edgert.runtime.settings import Variant
 
@@ -128,6 +127,8 @@ class Workspace:
 
     def _arrays(self, signature: str | None, given: Sequence[Any], named: dict[str, Any]) -> list[Array]:
         """The inputs in order, checked against what the file allows."""
+        from edgert.runtime.arrays import input_arrays
+
         entry = self._open().opened.entry(signature)
         return input_arrays(entry, self._variant.shapes if entry is self._entry else entry.shapes, given, named)
 
@@ -140,6 +141,8 @@ class Workspace:
         events: list[Event] | None = None,
     ) -> tuple[Array, ...]:
         """Runs on contiguous, aligned inputs of the right types, with a plan for whatever shapes they have."""
+        from edgert.runtime.arrays import is_plain, output_arrays
+
         variant = Variant(signature, tuple([array.shape for array in inputs]), observer is not None, events is not None)
         with self._taking_turn() as bindings:
             binding, arena = bindings.find(variant), bindings.arena

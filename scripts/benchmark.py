@@ -28,7 +28,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np  # noqa: E402
 
 import edgert  # noqa: E402
-from edgert.backends.native.isa import available, current_isa  # noqa: E402
+from edgert.backends.native import available, current_isa  # noqa: E402
 from edgert.bench.measure import KERNELS, measure  # noqa: E402
 from edgert.bench.peak import peak_rate  # noqa: E402
 from edgert.bench.probe import peer_call, time_calls  # noqa: E402

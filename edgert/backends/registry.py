@@ -11,7 +11,12 @@ from planner.errors import DeviceError, InputError
 from planner.options import Options
 from planner.text import quoted
 
-_BUILT_IN = {"native": "NativeBackend", "numpy": "NumpyBackend", "opencl": "OpenCLBackend", "tosa": "TosaBackend"}
+_BUILT_IN = {
+    "native": ("native.backend", "NativeBackend"),
+    "numpy": ("numpy", "NumpyBackend"),
+    "opencl": ("opencl", "OpenCLBackend"),
+    "tosa": ("tosa", "TosaBackend"),
+}
 _GROUP = "edgert.backends"
 _NOT_BUILT = (
     "edgert was installed without a C compiler, so it uses the slower numpy backend; "
@@ -43,7 +48,8 @@ def make_backends(ids: Sequence[str], options: Options) -> tuple[Backend, ...]:
 
 def backend_class(name: str) -> type[Backend]:
     if name in _BUILT_IN:
-        return getattr(import_module(f"edgert.backends.{name}"), _BUILT_IN[name])
+        module, kind = _BUILT_IN[name]
+        return getattr(import_module(f"edgert.backends.{module}"), kind)
     from importlib.metadata import entry_points
 
     offered = {point.name: point for point in entry_points(group=_GROUP)}

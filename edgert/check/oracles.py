@@ -70,8 +70,11 @@ def loader(**keywords: Any) -> Load:
     """Loads such copies in edgert."""
 
     def load(model: bytes) -> Run:
-        with cache.turned_off():  # a copy runs once, and would only push out the user's models
+        token = cache.is_off.set(True)  # a copy runs once, and would only push out the user's models
+        try:
             runner = Runner(model, **for_copies(keywords))
+        finally:
+            cache.is_off.reset(token)
         return lambda inputs: runner.run(*inputs)
 
     return load

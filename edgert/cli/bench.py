@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Any
 
 import edgert
-from edgert.backends.native.isa import current_isa
+from edgert.backends.native import current_isa
 from edgert.bench.measure import KERNELS, measure
 from edgert.check.calls import MAX_ITERATIONS
 from edgert.check.inputs import Sample

@@ -10,8 +10,8 @@ import edgert
 from edgert.cli.options import add_plan_options, plan_keywords
 from edgert.cli.output import YES, print_json, print_table, say
 from edgert.runtime import cache
-from edgert.runtime.cache import code
-from edgert.runtime.cache.folder import ENTRY, MOST_BYTES, VARIABLE, Folder, location
+from edgert.runtime.cache import ENTRY, MOST_BYTES, VARIABLE, location
+from edgert.runtime.cache.writing import open_folder, own_files, remove, seal
 from edgert.runtime.packing import is_whole
 from edgert.runtime.settings import plain_options
 from planner.device.sizes import format_size
@@ -33,16 +33,19 @@ def main(args: argparse.Namespace) -> int:
     if args.action != "fill" and (args.models or keywords):
         raise InputError(f"{args.action} takes no models and no planning flags")
     if path is None and args.action == "fill":
-        raise InputError(f"the cache is off, or there is no home folder for it; name a folder with {VARIABLE}")
+        raise InputError(_why_off())
     listing: dict[str, Any] = {"folder": path, "bytes": 0, "most_bytes": MOST_BYTES, "plans": []}
     if path is not None and (args.action == "fill" or os.path.lexists(path)):
         try:
-            with Folder(create=args.action == "fill") as folder:
+            with open_folder(create=args.action == "fill") as folder:
                 if args.action == "fill":
-                    _fill(folder, args.models, keywords | {"budget": args.budget})
-                for name in folder.files() if args.action == "clear" else ():
-                    folder.remove(name)
-                listing |= {"bytes": sum(status.st_size for status in folder.files().values()), "plans": _plans(folder)}
+                    _fill(args.models, keywords | {"budget": args.budget})
+                for name in own_files(folder) if args.action == "clear" else ():
+                    remove(folder, name)
+                listing |= {
+                    "bytes": sum(status.st_size for status in own_files(folder).values()),
+                    "plans": _plans(folder),
+                }
         except OSError as error:
             raise InputError(f"the cache in {quoted(path, 4096)} cannot be used: {failure_reason(error)}") from None
     if args.json:
@@ -52,9 +55,15 @@ def main(args: argparse.Namespace) -> int:
     return YES
 
 
-def _fill(folder: Folder, models: list[str], keywords: dict[str, Any]) -> None:
+def _why_off() -> str:
+    if not cache.IS_AVAILABLE:
+        return "the cache needs the native backend; install a C compiler, and then edgert again"
+    return f"the cache is off, or there is no home folder for it; name a folder with {VARIABLE}"
+
+
+def _fill(models: list[str], keywords: dict[str, Any]) -> None:
     """Loading stores what it can and says nothing, so each entry is then looked for."""
-    code.seal(folder)
+    seal()
     keys = {}
     for model in models:
         with edgert.Runner(model, **keywords) as runner:
@@ -66,9 +75,9 @@ def _fill(folder: Folder, models: list[str], keywords: dict[str, Any]) -> None:
             raise OSError(f"{printable(model)} was not stored; the disk may be full, or the models may pass {limit}")
 
 
-def _plans(folder: Folder) -> list[dict[str, Any]]:
+def _plans(folder: int) -> list[dict[str, Any]]:
     plans = []
-    for name in folder.files():
+    for name in own_files(folder):
         entry = cache.load(name.removesuffix(ENTRY)) if name.endswith(ENTRY) else None
         if isinstance(entry, dict) and "outline" in entry:
             plans.append(
@@ -76,7 +85,7 @@ def _plans(folder: Folder) -> list[dict[str, Any]]:
                     "model": entry["model"],
                     "options": entry["options"],
                     "arena_bytes": entry["outline"]["figures"]["arena_bytes"],
-                    "weights_bytes": entry["weights"][1] if entry["images"] else None,
+                    "weights_bytes": entry.get("weights_bytes"),
                 }
             )
     return sorted(plans, key=repr)
@@ -84,7 +93,7 @@ def _plans(folder: Folder) -> list[dict[str, Any]]:
 
 def _show(listing: dict[str, Any]) -> None:
     if listing["folder"] is None:
-        say("The cache is off, or there is no home folder for it.")
+        say(f"There is nothing: {_why_off()}")
         return
     say(f"{printable(listing['folder'])}: {format_size(listing['bytes'])} of at most {format_size(MOST_BYTES)}")
     defaults = plain_options() | {"signature": None}

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import sys
-from importlib import import_module
-from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from edgert.interpreter._interpreter import Delegate, Interpreter, OpResolverType, SignatureRunner, load_delegate
@@ -27,6 +25,9 @@ def install() -> None:
 
 def _package(name: str) -> ModuleType:
     """The real one if it is installed, so that its other modules can still be imported."""
+    from importlib import import_module
+    from importlib.machinery import ModuleSpec
+
     try:
         return import_module(name)
     except ImportError:

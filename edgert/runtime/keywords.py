@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from edgert.lazy import errors
@@ -10,11 +11,38 @@ from edgert.runtime import cache
 from edgert.runtime.settings import Settings, Variant, plain_options
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
 
     from edgert.runtime.model import OpenModel
     from planner.plan import ModelPlan
     from planner.plan.saved import Saved
+
+_MOST_FILE_BYTES = 16 << 20
+
+
+def _remembered(parts: object, compute: Callable[[], Any], path: object = None) -> tuple[Any, str | None]:
+    """A value that depends on nothing but `parts` and the contents of the file at `path`, if any; and its key."""
+
+    def current_key() -> str | None:
+        if not isinstance(path, str) or not os.path.exists(path):
+            return cache.key_of(parts, path)
+        with suppress(OSError):
+            if cache.location() and os.path.isfile(path) and os.path.getsize(path) <= _MOST_FILE_BYTES:
+                with open(path, "rb") as file:
+                    # A device takes its name from its file's, and a bare name may mean a bundled one.
+                    folder, name = os.path.split(path)
+                    return cache.key_of(parts, bool(folder), name, cache.digest(file.read()))
+        return None
+
+    key = current_key()
+    value = cache.load(key)
+    if value is None:
+        from edgert.runtime.cache.writing import store
+
+        value = compute()
+        key = key if key == current_key() else None
+        store(key, value)
+    return value, key
 
 
 def read_device(source: Any) -> Mapping[str, Any] | None:
@@ -26,7 +54,7 @@ def read_device(source: Any) -> Mapping[str, Any] | None:
         return fields_of(find_device(source))
 
     if isinstance(source, str | os.PathLike):
-        return cache.remember("device", read, os.fspath(source))[0]
+        return _remembered("device", read, os.fspath(source))[0]
     return None if source is None else read()
 
 
@@ -36,29 +64,37 @@ def read_budget(budget: Any) -> Any:
 
         return parse_size(budget)
 
-    return cache.remember(("size", budget), parse)[0] if isinstance(budget, str) else budget
+    return _remembered(("size", budget), parse)[0] if isinstance(budget, str) else budget
 
 
-def read_plan(source: Any) -> tuple[dict[str, Any], ModelPlan | None, str | None]:
+def _read_plan(opened: OpenModel, source: Any) -> tuple[dict[str, Any], ModelPlan | None, str | None]:
     """For `Runner(plan=)`: the fields of a `Saved`, the planner's own form if there is one, and a key for the cache."""
+
+    def checked(saved: Saved) -> dict[str, Any]:
+        from planner.plan.saved import require_same_model
+
+        require_same_model(saved, opened.model)
+        return _fields_of(saved)
 
     def read() -> dict[str, Any]:
         from planner.plan.saved import read_saved
 
-        return _fields_of(read_saved(source))
+        return checked(read_saved(source))
 
     if isinstance(source, str | os.PathLike):
-        fields, key = cache.remember("saved plan", read, os.fspath(source))
+        fields, key = _remembered(("saved plan", opened.digest), read, os.fspath(source))
         return fields, None, key
     origin = getattr(source, "_source", None)
     if isinstance(origin, str):
         from planner.plan.saved import parse_saved
 
-        return _fields_of(parse_saved(origin, "the plan")), None, None
+        return checked(parse_saved(origin, "the plan")), None, None
     if not isinstance(origin, tuple):
         raise errors.InputError(f"plan must be an edgert.Plan or the path of a saved one, not {type(source).__name__}")
+    if origin[0].digest != opened.digest:
+        raise errors.ModelError("the plan was made for another model, or another version of this one; plan again")
     plan = origin[1]()
-    return {**_fields_of(plan), "model_digest": origin[0].digest}, plan, None
+    return _fields_of(plan), plan, None
 
 
 def _fields_of(plan: Saved | ModelPlan) -> dict[str, Any]:
@@ -71,9 +107,7 @@ def _fields_of(plan: Saved | ModelPlan) -> dict[str, Any]:
 
 def with_plan(opened: OpenModel, source: Any, max_iterations: int | None) -> tuple[Settings, Variant]:
     """The settings that a plan was made with."""
-    fields, plan, key = read_plan(source)
-    if fields["model_digest"] != opened.digest:
-        raise errors.ModelError("the plan was made for another model, or another version of this one; plan again")
+    fields, plan, key = _read_plan(opened, source)
     stored = fields["options"]
     shapes = opened.entry(stored["signature"]).shapes if stored["shapes"] is None else stored["shapes"]
     variant = Variant(stored["signature"], shapes)

@@ -13,21 +13,22 @@ from weakref import WeakValueDictionary
 from edgert.backends.native.image import Image
 from edgert.lazy import errors, text
 from edgert.runtime import cache
-from edgert.runtime.digest import digest, digest_all
+from edgert.runtime.cache import digest
 from edgert.runtime.forks import new_lock
 from edgert.runtime.interface import EntryPoint, describe_model
 from edgert.runtime.packed import Outline, PackedPlan
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from edgert.runtime.settings import Settings, Variant
     from edgert.runtime.weights import WeightsManager
     from planner.graph import Model
     from planner.plan import ModelPlan
 
-ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
+    ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _MOST_FILE_BYTES = 2**31  # the reader refuses a larger file, so it is not worth hashing
-_CHUNK = 1 << 16
 # A program whose input shapes never repeat must not write to the disk for each of them.
 _MOST_STORED_PLANS = 16
 
@@ -121,21 +122,23 @@ class OpenModel:
 
         plan = self._plan(settings, variant, entry["layouts"] if entry else None)
         packed = pack_plan(plan, settings, variant, self.weights)
-        is_stored = is_whole(entry)
         # The key is asked for again, since a plan that had to replace the user's own has none.
         if (
             key
-            and not is_stored
             and self._stored_plans < _MOST_STORED_PLANS
+            and not is_whole(entry)
             and key == settings.key(self.digest, variant)
         ):
             self._stored_plans += 1
-            self._store(key, {"model": os.path.basename(self._path), **cache_entry(packed, settings, self._mode)})
+            entry, weights = cache_entry(packed, settings)
+            self._store(key, {"model": os.path.basename(self._path), **entry}, weights)
         return packed
 
-    def _store(self, key: str | None, value: object) -> None:
+    def _store(self, key: str | None, value: object, weights: tuple[str, Sequence[Any]] | None = None) -> None:
+        from edgert.runtime.cache.writing import store
+
         if key and self._is_unchanged():
-            cache.store(key, value, self._mode)
+            store(key, value, self._mode, weights)
 
     def _is_unchanged(self) -> bool:
         """A mapping shows what is written to its file, so it may no longer hold the bytes that were hashed."""
@@ -172,8 +175,10 @@ def _from_file(path: str) -> OpenModel:
         try:
             with open(path, "rb", buffering=0) as file:
                 status, mapping = os.fstat(file.fileno()), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                # Reading the file, and not the mapping, keeps its pages out of the process's resident memory.
-                return OpenModel(mapping, digest_all(iter(partial(file.read, _CHUNK), b"")), path, status)
+            name = digest(mapping)
+            if hasattr(mmap, "MADV_DONTNEED"):
+                mapping.madvise(mmap.MADV_DONTNEED)  # hashing made every page resident
+            return OpenModel(mapping, name, path, status)
         except (OSError, ValueError):
             pass
     from planner.tflite import read_model

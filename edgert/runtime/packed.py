@@ -20,6 +20,7 @@ class Outline:
     """What running needs to know of a plan. `outline_of` makes its fields, which the cache can hold."""
 
     def __init__(self, fields: Mapping[str, Any]) -> None:
+        self.fields = fields
         self.figures: dict[str, Any] = fields["figures"]  # those of a public `Plan`
         self.arena_bytes: int = self.figures["arena_bytes"]
         self.state_bytes: int = fields["state_bytes"]

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from weakref import finalize
 
+from edgert.backends.native import current_isa
 from edgert.backends.native.image import Image
-from edgert.backends.native.isa import current_isa
 from edgert.backends.protocol import Context
 from edgert.runtime import cache
 from edgert.runtime.packed import Outline, PackedPlan, outline_of
@@ -82,33 +82,35 @@ def _region_starts(plan: GraphPlan) -> list[int]:
     return [start for start in starts.values() if 0 < start < plan.layout.sizes.get(HOST, 0) and start % 16 == 0]
 
 
-def cache_entry(packed: PackedPlan, settings: Settings, mode: int) -> dict[str, Any]:
-    """Stores the packed weights, if the Images can be kept. Otherwise the entry has only the layouts."""
+def cache_entry(packed: PackedPlan, settings: Settings) -> tuple[dict[str, Any], tuple[str, list[Any]] | None]:
+    """The entry and, if it has Images and not only the layouts, the digest and the pieces of their constants."""
     from planner.plan.layouts import to_document
 
     plan = packed.plan()
     capabilities = [backend.capabilities for backend in settings.backends or ()]
     entry: dict[str, Any] = {
         "options": {**settings.options, "signature": packed.variant.signature, "shapes": packed.variant.shapes},
-        "outline": outline_of(plan),
+        "outline": packed.outline.fields,
         "layouts": marshal.dumps([to_document(graph, capabilities) for graph in plan.graphs]),
         "images": (),
-        "weights": None,
-        "is_complete": True,  # false if there was no room for the weights, which the next start tries again
     }
     # A custom operator or another backend that runs nothing may still have shaped the plan, and its code is not ours.
     kinds = {op.kind for graph in plan.model.graphs for op in graph.operators}
-    if packed.images and plan.backends == ("native", "numpy") and kinds.isdisjoint(registered):
-        from edgert.backends.native.packing import join_constants
+    if not packed.images or plan.backends != ("native", "numpy") or not kinds.isdisjoint(registered):
+        return entry, None
+    from edgert.backends.native.packing import join_constants
+    from edgert.runtime.cache.writing import has_room_for
 
-        programs, pieces = join_constants(packed.images)
-        if weights := cache.store_weights(pieces, mode):
-            images = [(program, *image[2:]) for program, image in zip(programs, packed.images, strict=True)]
-            entry |= {"images": images, "weights": weights}
-        entry["is_complete"] = bool(weights)
-    return entry
+    programs, pieces = join_constants(packed.images)
+    pieces.append(b"\0")  # an empty file cannot be mapped
+    size = sum(memoryview(piece).nbytes for piece in pieces)
+    if not has_room_for(size):
+        return entry, None
+    images = [(program, each.step_count, each.culprits) for program, each in zip(programs, packed.images, strict=True)]
+    name = cache.digest(*pieces)
+    return entry | {"images": images, "weights": name, "weights_bytes": size}, (name, pieces)
 
 
 def is_whole(entry: dict[str, Any] | None) -> bool:
-    """Whether the cache has all that it can keep of a plan."""
-    return entry is not None and entry["is_complete"] and (not entry["images"] or cache.has_weights(entry["weights"]))
+    """Whether the cache has an entry and the weights that it names."""
+    return entry is not None and (not entry["images"] or cache.load_weights(entry["weights"]) is not None)

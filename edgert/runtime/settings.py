@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from edgert.backends.native.isa import VARIABLE, supported_isas
+from edgert.backends.native import VARIABLE, supported_isas
 from edgert.lazy import errors
 from edgert.runtime import cache
 from edgert.runtime.interface import plain_number

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgert.runtime.digest import digest
+from edgert.runtime.cache import digest
 from edgert.runtime.forks import new_lock
 from planner.graph import Tensor
 from planner.tflite.source import release_pages

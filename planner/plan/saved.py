@@ -12,6 +12,7 @@ from planner.capabilities import RUNTIME, Capabilities
 from planner.device import Device, device_from_json, device_to_json
 from planner.errors import Error, ModelError, blame
 from planner.files import read_text
+from planner.graph import Model
 from planner.lower.model import LoweredGraph
 from planner.ops import facts_of
 from planner.options import Options
@@ -40,6 +41,10 @@ class Saved(NamedTuple):
     graphs: Any
 
 
+def _digest(content: Any) -> str:
+    return hashlib.blake2b(content, digest_size=32).hexdigest()
+
+
 def fingerprint(graphs: Sequence[LoweredGraph | GraphPlan], backends: Sequence[Capabilities]) -> str:
     """Changes with anything that a layout relies on: the lowered operators, their backends and what those need."""
     by_id = {backend.id: backend for backend in backends}
@@ -60,11 +65,10 @@ def fingerprint(graphs: Sequence[LoweredGraph | GraphPlan], backends: Sequence[C
             for child in item.children.get(position, ()):
                 yield from lines(child)
 
-    return hashlib.blake2b(repr([line for item in graphs for line in lines(item)]).encode(), digest_size=32).hexdigest()
+    return _digest(repr([line for item in graphs for line in lines(item)]).encode())
 
 
-def plan_to_json(plan: ModelPlan, model_digest: str, backends: Sequence[Capabilities]) -> str:
-    """`model_digest` is the BLAKE2b-256 of the model's file, in hex."""
+def plan_to_json(plan: ModelPlan, backends: Sequence[Capabilities]) -> str:
     options = plan.options._asdict() | {
         "backend_options": {k: dict(v) for k, v in plan.options.backend_options.items()}
     }
@@ -72,7 +76,7 @@ def plan_to_json(plan: ModelPlan, model_digest: str, backends: Sequence[Capabili
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "model": {"blake2b_256": model_digest, "bytes": len(plan.model.source)},
+        "model": {"blake2b_256": _digest(plan.model.source), "bytes": len(plan.model.source)},
         "device": device_to_json(plan.device),
         "options": options,
         "backends": plan.backends,
@@ -120,3 +124,8 @@ def parse_saved(text: str, name: str) -> Saved:
         )
     except (Error, LookupError, TypeError, ValueError) as error:
         raise ModelError(f"{name} is damaged: {reason_of(error)}; plan again") from None
+
+
+def require_same_model(saved: Saved, model: Model) -> None:
+    if saved.model_digest != _digest(model.source):
+        raise ModelError("the plan was made for another model, or another version of this one; plan again")

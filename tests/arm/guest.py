@@ -9,13 +9,13 @@ from unittest import mock
 import numpy as np
 
 import edgert
-from edgert.backends.native import isa
+from edgert.backends import native
 from edgert.planning import details
 from tests.arm.wire import dumps
 
 
 def isas():
-    return isa.supported_isas(), isa.current_isa()
+    return native.supported_isas(), native.current_isa()
 
 
 def force(name, model):

@@ -14,6 +14,14 @@ def pack(kernel: str, isa: str, params: bytes, arrays: tuple[Array | None, ...],
     Returns the packed size, and fills `out` if given, which must be zeroed and aligned to 64.
     """
 
+def digest(*pieces: Any) -> str:
+    """BLAKE2sp of contiguous buffers, one after another, in hex."""
+
+def survey(*folders: bytes) -> tuple[str, int, int]:
+    """Of the files below some folders, without hidden ones, bytecode and `.c` files: a digest of their names, sizes and
+    times; their total size; and the latest time, in nanoseconds and not in the future, at which one was changed.
+    """
+
 class Task:
     def __new__(
         cls,

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from edgert.backends.native import current_isa
 from edgert.backends.native.image import Image
-from edgert.backends.native.isa import current_isa
 from edgert.backends.native.lowering import find_lowering, lowering_of, lowerings
 from edgert.backends.native.packing import C, pack_image
 from edgert.backends.protocol import Backend, Context, Segment, Step, Timing

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from edgert.lazy import errors
 
@@ -14,18 +14,17 @@ if TYPE_CHECKING:
     from planner.graph import Array
 
 
-class Image(NamedTuple):
+class Image:
     """csrc/records/image.h defines the program's records.
 
     Each of `constants` is the memory of one of the program's last bases. A freshly packed Image has a base for each
     constant, so that the plans of one model share their packed weights. A stored one has a single blob.
     """
 
-    program: bytes
-    constants: tuple[Any, ...]
-    step_count: int
-    # For messages: the steps that can be given a bad index, each with the model's operator that it belongs to.
-    culprits: dict[int, str]
+    def __init__(self, program: bytes, constants: tuple[Any, ...], step_count: int, culprits: dict[int, str]) -> None:
+        self.program, self.constants, self.step_count = program, constants, step_count
+        # For messages: the steps that can be given a bad index, each with the model's operator that it belongs to.
+        self.culprits = culprits
 
     def bind(self, bases: list[Array]) -> Task:
         """`bases` is laid out as `Frame.bases`. Each run looks at what the list holds then."""

@@ -1,52 +1,131 @@
-"""Keeps what loading a model works out, for the next start. Like bytecode, it can be deleted at any time.
+"""Reads what earlier starts worked out. Like bytecode, the cache can be deleted at any time.
 
 An entry is a value of built-in types under a key, which is a digest of edgert's code and of all else that the value
-depends on. Packed weights lie in files of their own, named by their contents, so that plans for several shapes share
-one and processes share its pages. Whatever goes wrong here is a miss, and never an error.
+depends on. Packed weights lie in files of their own, named by their digest, so that plans for several shapes share one
+and processes share its pages. Whatever goes wrong is a miss, and never an error. Without the compiled module there is
+no cache.
 """
 
 from __future__ import annotations
 
+import marshal
 import mmap
 import os
-from _weakref import ref
-from contextlib import contextmanager, suppress
+import stat
+import sys
+import time
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
-from zlib import crc32
+from functools import cache
+from typing import Any
+from weakref import ref
 
-from edgert.runtime.cache import code
-from edgert.runtime.cache.folder import NAME_LETTERS, WEIGHTS, Folder, location
-from edgert.runtime.digest import digest
+import numpy as np
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+try:
+    from edgert.backends.native._core import digest as digest
+    from edgert.backends.native._core import survey
 
-    Weights = tuple[str, int, int]  # a file's name, size and checksum
+    IS_AVAILABLE = True
+except ImportError:
+    from hashlib import blake2b
 
-_MOST_SOURCE_BYTES = 16 << 20
-_is_off = ContextVar("edgert's cache is off", default=False)
+    IS_AVAILABLE = False
+
+    def digest(*pieces: Any) -> str:
+        return blake2b(b"".join(pieces), digest_size=32).hexdigest()
+
+
+VARIABLE = "EDGERT_CACHE"
+MOST_BYTES = 256 << 20
+ENTRY, WEIGHTS = ".entry", ".weights"
+NAME_LETTERS = 64  # of a digest
+ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
+
+is_off = ContextVar("is_off", default=False)  # for the models that one thread loads
+_DAY = 24 * 3600
 _mapped: dict[str, ref[mmap.mmap]] = {}
 
 
-@contextmanager
-def turned_off() -> Iterator[None]:
-    """For the models that this thread loads meanwhile."""
-    token = _is_off.set(True)
+def location() -> str | None:
+    """None if the cache is off, or if there is no home folder to put it in."""
+    named = os.environ.get(VARIABLE)
+    if named == "off" or is_off.get() or not IS_AVAILABLE:
+        return None
+    if named:
+        return named
+    if os.path.isabs(caches := os.environ.get("XDG_CACHE_HOME", "")):
+        return os.path.join(caches, "edgert")
+    home = os.path.expanduser("~")
+    has_home = os.path.isabs(home) and home != "/" and os.path.isdir(home)
+    return os.path.join(home, ".cache", "edgert") if has_home else None
+
+
+def open_trusted(name: str | None = None, folder: int | None = None) -> int:
+    """A descriptor of the cache's folder, or of a file in the open folder. Raises OSError if it cannot be trusted.
+
+    An entry decides what C code does with memory, so it is trusted as code is: only ours and root's are used.
+    """
+    path = name or location()
+    if path is None:
+        raise FileNotFoundError("the cache is off")
+    flags = os.O_NOFOLLOW | os.O_NONBLOCK if name else os.O_DIRECTORY
+    descriptor = os.open(path, os.O_RDONLY | flags, dir_fd=folder)
     try:
-        yield
+        status = os.fstat(descriptor)
+        if status.st_uid not in (0, os.geteuid()):
+            raise PermissionError("it belongs to another user")
+        if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            raise PermissionError("other users can write to it, which `chmod go-w` mends")
+        if name and (not stat.S_ISREG(status.st_mode) or status.st_size > MOST_BYTES):
+            raise OSError("it is not one of the cache's files")
+    except OSError:
+        os.close(descriptor)
+        raise
+    # The files that have gone unused for longest are removed first. Marking one takes a write a day at most.
+    if name and status.st_mtime < time.time() - _DAY:
+        with suppress(OSError):
+            os.utime(descriptor)
+    return descriptor
+
+
+def _opener(name: str, flags: int) -> int:
+    folder = open_trusted()
+    try:
+        return open_trusted(name, folder)
     finally:
-        _is_off.reset(token)
+        os.close(folder)
+
+
+def load(key: str | None) -> Any:
+    """None on a miss. An entry's file is a digest of its key and its value, and then the value."""
+    if key is not None:
+        with suppress(OSError, ValueError), open(key + ENTRY, "rb", buffering=0, opener=_opener) as file:
+            content = file.readall()
+            if content[:NAME_LETTERS] == digest(key.encode(), value := content[NAME_LETTERS:]).encode():
+                return marshal.loads(value)
+    return None
+
+
+def load_weights(name: str) -> mmap.mmap | None:
+    mapping = _mapped.get(name, lambda: None)()
+    if mapping is None:
+        with suppress(OSError, ValueError), open(name + WEIGHTS, "rb", buffering=0, opener=_opener) as file:
+            found = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            if digest(found) == name:
+                mapping, _mapped[name] = found, ref(found, lambda _: _mapped.pop(name, None))
+    return mapping
 
 
 def key_of(*parts: object) -> str | None:
     """None if the cache is off, or if a part is not plain data, whose `repr` alone says all about it."""
-    if _is_off.get() or location() is None or not _is_plain(parts):
+    if location() is None or not _is_plain(parts) or (code := code_identity()) is None:
         return None
-    try:
-        return digest(repr((code.identity(), parts)).encode())[:NAME_LETTERS]
-    except OSError:
-        return None
+    return _key(code, parts)
+
+
+def _key(*parts: object) -> str:
+    return digest(repr((sys.version, np.__version__, parts)).encode())
 
 
 def _is_plain(value: Any) -> bool:
@@ -56,73 +135,41 @@ def _is_plain(value: Any) -> bool:
     return value is None or kind in (str, int, bool, float, bytes)
 
 
-def load(key: str | None) -> Any:
-    """None on a miss."""
-    if key is not None:
-        with suppress(OSError, ValueError), Folder() as folder:
-            return folder.read_entry(key)
-    return None
+def code_folders() -> list[bytes]:
+    """A checkout has the bundled devices beside the packages, and an installation has them inside."""
+    is_checkout = not os.path.isdir(os.path.join(ROOT, "planner", "configs"))
+    return [os.fsencode(os.path.join(ROOT, name)) for name in ("edgert", "planner", *["configs"] * is_checkout)]
 
 
-def store(key: str | None, value: Any, mode: int = 0o644) -> None:
-    """`mode` says who may read it."""
-    if key is not None:
-        with suppress(OSError, ValueError), Folder(create=True) as folder:
-            if code.is_unchanged():
-                folder.write_entry(key, value, mode)
+@cache
+def code_stamp() -> tuple[str, str]:
+    """A digest of the sizes and times of edgert's files as this process first found them, and their seal's key."""
+    stamp, size, _ = survey(*code_folders())
+    return stamp, _key("seal", size)
 
 
-def remember(parts: object, compute: Callable[[], Any], path: object = None) -> tuple[Any, str | None]:
-    """A value that depends on nothing but `parts` and the contents of the file at `path`, if any; and its key."""
+def code_contents() -> str:
+    """A digest of the contents of the same files."""
+    found = []
+    for top in code_folders():
+        for folder, below, names in os.walk(top):
+            below[:] = [name for name in below if name != b"__pycache__" and not name.startswith(b".")]
+            for name in (name for name in names if not name.startswith(b".") and not name.endswith(b".c")):
+                with open(path := os.path.join(folder, name), "rb") as file:
+                    found.append((path.removeprefix(top), digest(file.read())))
+    return _key(sorted(found))
 
-    def current_key() -> str | None:
-        if not isinstance(path, str) or not os.path.exists(path):
-            return key_of(parts, path)
-        with suppress(OSError):
-            if location() and os.path.isfile(path) and os.path.getsize(path) <= _MOST_SOURCE_BYTES:
-                with open(path, "rb") as file:
-                    return key_of(parts, os.path.basename(path), bool(os.path.dirname(path)), digest(file.read()))
+
+@cache
+def code_identity() -> str | None:
+    """A name for this state of edgert's code; None where the packages are not plain folders, as in a zip file.
+
+    It is the stamp. But copying an installation changes its files' times, so a cache that was filled to be shipped has
+    a seal: its identity, with a digest of the contents. Where the contents are the same, that identity is taken over.
+    """
+    try:
+        stamp, seal = code_stamp()
+        sealed, contents = load(seal) or (stamp, None)
+        return sealed if sealed == stamp or contents == code_contents() else stamp
+    except OSError:
         return None
-
-    key = current_key()
-    value = load(key)
-    if value is None:
-        value = compute()
-        key = key if key == current_key() else None
-        store(key, value)
-    return value, key
-
-
-def load_weights(weights: Weights) -> mmap.mmap | None:
-    name, size, checksum = weights
-    mapping = _mapped[name]() if name in _mapped else None
-    if mapping is None:
-        with suppress(OSError, ValueError), Folder() as folder, open(folder.open(name), "rb", buffering=0) as file:
-            found = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            if len(found) == size and crc32(found) == checksum:
-                mapping, _mapped[name] = found, ref(found, lambda _: _mapped.pop(name, None))
-    return mapping
-
-
-def store_weights(pieces: Sequence[Any], mode: int) -> Weights | None:
-    """Writes the file unless it is there and whole."""
-    pieces = [*pieces, b"\0"]  # an empty file cannot be mapped
-    checksum = 0
-    for piece in pieces:
-        checksum = crc32(piece, checksum)
-    weights = digest(*pieces)[:NAME_LETTERS] + WEIGHTS, sum(memoryview(piece).nbytes for piece in pieces), checksum
-    with suppress(OSError, ValueError), Folder(create=True) as folder:
-        if code.is_unchanged() and not has_weights(weights):
-            folder.write(weights[0], pieces, mode)
-        return weights
-    return None
-
-
-def has_weights(weights: Weights) -> bool:
-    """The file is read in pieces, since mapping it would add to the process's peak memory."""
-    with suppress(OSError, ValueError), Folder() as folder, open(folder.open(weights[0]), "rb", buffering=0) as file:
-        checksum = 0
-        while piece := file.read(1 << 18):
-            checksum = crc32(piece, checksum)
-        return (file.tell(), checksum) == weights[1:]
-    return False

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 import edgert
-from edgert.runtime import cache, plans
+from edgert.runtime import plans
 from tests.edgert.native.harness import isas
 from tests.support.commands import SHAPES
 from tests.support.environment import ROOT
@@ -79,6 +79,6 @@ def here(model, **keywords):
         edgert.Runner(model, **keywords) as runner,
     ):
         start = Start(outputs_of(runner), not made.called)
-    with cache.turned_off(), edgert.Runner(model, **keywords) as runner:
+    with mock.patch.dict(os.environ, EDGERT_CACHE="off"), edgert.Runner(model, **keywords) as runner:
         assert start.result == outputs_of(runner)
     return start

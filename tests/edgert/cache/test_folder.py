@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import edgert
-from edgert.runtime.cache import folder as cache_folder
+from edgert.runtime import cache
 from tests.edgert.cache.starts import INTERPRETER, begin, finish, here, in_new_process
 from tests.support.commands import SHAPES, edgert_command, edgert_json, refusal, saved
 from tests.support.environment import need
@@ -131,21 +131,22 @@ def large(seed):
 
 
 def test_its_size_is_bounded_and_the_unused_go_first(folder, monkeypatch):
-    monkeypatch.setattr(cache_folder, "MOST_BYTES", 1_300_000)
+    monkeypatch.setattr(cache, "MOST_BYTES", 1_300_000)
     here(large(0))
     for seed in range(1, 8):
         for path in folder.iterdir():
             os.utime(path, (0, path.stat().st_mtime - 2 * 24 * 3600))
         assert here(large(0)).is_hit
         here(large(seed))
-        assert sum(path.stat().st_size for path in folder.iterdir()) <= cache_folder.MOST_BYTES
+        assert sum(path.stat().st_size for path in folder.iterdir()) <= cache.MOST_BYTES
     assert here(large(7)).is_hit and not here(large(1)).is_hit
 
 
 def test_weights_past_the_bound_are_not_stored(folder, monkeypatch, tmp_path):
-    monkeypatch.setattr(cache_folder, "MOST_BYTES", 400_000)
+    monkeypatch.setattr(cache, "MOST_BYTES", 400_000)
     assert not here(large(0)).is_hit and not list(folder.glob("*.weights"))
-    assert "was not stored" in refusal("cache", "fill", saved(tmp_path / "large.tflite", large(0)))
+    (plan,) = edgert_json("cache", "fill", saved(tmp_path / "large.tflite", large(0)))["plans"]
+    assert plan["weights_bytes"] is None
 
 
 def test_the_command_fills_lists_and_clears(folder):

@@ -6,7 +6,8 @@ from unittest import mock
 
 import numpy as np
 
-from edgert.backends.native import NativeBackend, packing, supported_isas
+from edgert.backends.native import packing, supported_isas
+from edgert.backends.native.backend import NativeBackend
 from edgert.backends.numpy.evaluate import evaluator
 from edgert.backends.protocol import Address, Block, Context, Placed, Segment, Step
 from edgert.runtime.weights import WeightsManager

@@ -13,7 +13,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edgert.backends.native import NativeBackend, current_isa
+from edgert.backends.native import current_isa
+from edgert.backends.native.backend import NativeBackend
 from edgert.backends.native.image import ImageExecutor
 from edgert.backends.numpy.evaluate import evaluator
 from edgert.backends.protocol import Address, Block, Placed, Segment, Step

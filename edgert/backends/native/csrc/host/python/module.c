@@ -101,6 +101,8 @@ static PyType_Spec task_spec = {
 static PyMethodDef functions[] = {
     {"isas", isas, METH_NOARGS, NULL},
     {"pack", pack, METH_VARARGS, NULL},
+    {"digest", FAST(ert_python_digest), NULL},
+    {"survey", FAST(ert_python_survey), NULL},
     {0},
 };
 

@@ -1,0 +1,95 @@
+/* What a start from the cache does that Python would take milliseconds over: hashing, and looking at every file. */
+#include "task.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "../digest.h"
+
+#if defined(__APPLE__)
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
+enum { DEEPEST = 16 };
+
+static PyObject *in_hex(ert_hasher *hasher) {
+    uint8_t digest[ERT_DIGEST_BYTES];
+    char text[2 * ERT_DIGEST_BYTES];
+    ert_digest_finish(hasher, digest);
+    for (size_t i = 0; i < sizeof text; i++) text[i] = "0123456789abcdef"[digest[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    return PyUnicode_FromStringAndSize(text, sizeof text);
+}
+
+PyObject *ert_python_digest(PyObject *module, PyObject *const *pieces, Py_ssize_t count) {
+    (void)module;
+    ert_hasher hasher;
+    ert_digest_start(&hasher);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_buffer view;
+        if (PyObject_GetBuffer(pieces[i], &view, PyBUF_SIMPLE) < 0) return NULL;
+        ert_digest_add(&hasher, view.buf, (size_t)view.len);
+        PyBuffer_Release(&view);
+    }
+    return in_hex(&hasher);
+}
+
+typedef struct {
+    ert_hasher hasher;
+    long long bytes, newest, now;
+} survey;
+
+static long long nanoseconds(struct timespec time) { return time.tv_sec * 1000000000LL + time.tv_nsec; }
+
+static bool is_c_source(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return dot && !strcmp(dot, ".c");
+}
+
+/* False, with `errno` set, if anything below the folder cannot be read. */
+static bool visit(survey *s, int parent, const char *path, int depth) {
+    int descriptor = depth < DEEPEST ? openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : (errno = ELOOP, -1);
+    DIR *folder = descriptor < 0 ? NULL : fdopendir(descriptor);
+    if (!folder) {
+        if (descriptor >= 0) close(descriptor);
+        return false;
+    }
+    bool is_good = true;
+    for (struct dirent *entry; is_good && (entry = readdir(folder));) {
+        const char *name = entry->d_name;
+        struct stat status;
+        if (name[0] == '.' || !strcmp(name, "__pycache__") || is_c_source(name)) continue;
+        if (!(is_good = !fstatat(descriptor, name, &status, 0))) break;
+        ert_digest_add(&s->hasher, name, strlen(name) + 1);
+        if (S_ISDIR(status.st_mode)) {
+            is_good = visit(s, descriptor, name, depth + 1);
+            continue;
+        }
+        long long facts[] = {status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+        ert_digest_add(&s->hasher, facts, sizeof facts);
+        s->bytes += facts[0];
+        if (facts[2] > s->newest && facts[2] <= s->now) s->newest = facts[2];
+    }
+    int cause = errno;
+    closedir(folder);
+    errno = cause;
+    return is_good;
+}
+
+PyObject *ert_python_survey(PyObject *module, PyObject *const *paths, Py_ssize_t count) {
+    (void)module;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    survey s = {.now = nanoseconds(now)};
+    ert_digest_start(&s.hasher);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        const char *path = PyBytes_AsString(paths[i]);
+        if (!path) return NULL;
+        if (!visit(&s, AT_FDCWD, path, 0)) return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    return Py_BuildValue("NLL", in_hex(&s.hasher), s.bytes, s.newest);
+}

@@ -1,0 +1,26 @@
+"""The compiled hash is BLAKE2sp, however its input is cut."""
+
+import hashlib
+
+import numpy as np
+
+from edgert.runtime.cache import digest
+from tests.edgert.native.harness import isas
+
+TREE = {"fanout": 8, "depth": 2, "inner_size": 32}
+
+
+def blake2sp(content):
+    root = hashlib.blake2s(node_depth=1, last_node=True, **TREE)
+    for lane in range(8):
+        blocks = (content[start : start + 64] for start in range(64 * lane, len(content), 512))
+        root.update(hashlib.blake2s(b"".join(blocks), node_offset=lane, last_node=lane == 7, **TREE).digest())
+    return root.hexdigest()
+
+
+def test_equals_the_standard():
+    isas()
+    rng = np.random.default_rng(0)
+    for size in (*range(1700), 100_000, 2**20):
+        content, (first, second) = rng.bytes(size), sorted(rng.integers(0, size + 1, 2))
+        assert digest(content[:first], content[first:second], content[second:]) == blake2sp(content), size
