@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from planner.graph import Array, Node
+from planner.values import NamedTuple
 
 HOST = "host"
 

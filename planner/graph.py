@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from planner.errors import ModelError
+from planner.values import NamedTuple, Value, cached_property
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Shape = tuple[int, ...]
 
 ABSENT = -1  # an optional operand that the operator was not given
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 class Quantization(NamedTuple):
@@ -25,8 +27,7 @@ class Quantization(NamedTuple):
     axis: int = 0
 
 
-@dataclass(frozen=True, eq=False)
-class Tensor:
+class Tensor(Value):
     """A typed array in a graph. Constants carry `data`, read-only and usually a view of the mapped file."""
 
     name: str
@@ -40,19 +41,19 @@ class Tensor:
     origin: Hashable | None = None  # equal for constants that share one buffer of the file
     sparsity: Mapping[str, Any] | None = None  # how the file stored `data`, if sparse
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return storage_dtype(self.type)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
-    @property
+    @cached_property
     def rows(self) -> int:
         """The units in which the tensor can stream: batch times height from rank 3 up, else one."""
         return self.shape[0] * self.shape[1] if len(self.shape) >= 3 else 1
@@ -61,32 +62,36 @@ class Tensor:
     def row_shape(self) -> Shape:
         return self.shape[2:] if len(self.shape) >= 3 else self.shape
 
-    @property
+    @cached_property
     def row_bytes(self) -> int:
         return math.prod(self.row_shape) * self.dtype.itemsize
 
-    @property
+    @cached_property
     def scale(self) -> float:
         """The per-tensor scale, or 0.0 without quantization."""
         return float(self.quantization.scales[0]) if self.quantization else 0.0
 
-    @property
+    @cached_property
     def zero_point(self) -> int:
         return int(self.quantization.zero_points[0]) if self.quantization else 0
 
 
-@dataclass(frozen=True, eq=False)
-class Operator:
+class Operator(Value):
     """One operation. `options` has the schema's field names and defaults, with enums as their names."""
 
     kind: str  # the builtin's name, such as "CONV_2D", or a custom operator's own
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = _NOTHING
     id: str = ""  # stable: "12" for the file's operator 12, "2:5" for operator 5 of subgraph 2
     intermediates: tuple[int, ...] = ()
     custom_options: bytes | None = None  # None for builtins; a FlexBuffers map is also decoded into `options`
     version: int = 1
+
+    @cached_property
+    def answers(self) -> dict[object, Any]:
+        """What `planner.ops.memo` has kept about it."""
+        return {}
 
     def __str__(self) -> str:
         return f"operator {self.id} ({self.kind})"
@@ -138,8 +143,7 @@ class Node(NamedTuple):
             raise ModelError(f"{self.op} {problem}")
 
 
-@dataclass(frozen=True, eq=False)
-class Graph:
+class Graph(Value):
     """Operators in running order. A tensor's index is its index in the file; later stages only append."""
 
     tensors: tuple[Tensor, ...]
@@ -149,7 +153,12 @@ class Graph:
     name: str = ""
 
     def node(self, op: Operator) -> Node:
-        return resolve(op, self.tensors)
+        node = self._nodes.get(op)
+        return resolve(op, self.tensors) if node is None else node
+
+    @cached_property
+    def _nodes(self) -> dict[Operator, Node]:
+        return {op: resolve(op, self.tensors) for op in self.operators}
 
 
 def resolve(op: Operator, tensors: Sequence[Tensor]) -> Node:
@@ -170,17 +179,16 @@ class Signature(NamedTuple):
     outputs: Mapping[str, int]
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
+class Model(Value):
     """The subgraphs of one file; the first is the default entry point."""
 
     graphs: tuple[Graph, ...]
     signatures: tuple[Signature, ...] = ()
-    metadata: Mapping[str, memoryview] = field(default_factory=dict)
+    metadata: Mapping[str, memoryview] = _NOTHING
     description: str = ""
     source: Any = None  # the whole file, as an mmap or bytes; None for a model built in memory
 
-    @property
+    @cached_property
     def weights_bytes(self) -> int:
         """The size of the constants, counting once those that share a buffer."""
         constants = (tensor for graph in self.graphs for tensor in graph.tensors if tensor.data is not None)

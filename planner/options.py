@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 from planner import limits
 from planner.errors import InputError
 from planner.graph import Shape
+from planner.values import NamedTuple
 
 GOALS = ("speed", "memory")
 ROUNDINGS = ("tflite", "litert")

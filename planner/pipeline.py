@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from planner.device import Region
 from planner.errors import BudgetError
 from planner.plan import ModelPlan, memory_limit
-from planner.report.summary import describe_peak
 from planner.request import Request, assemble
 from planner.schedule.fit import NOWHERE, Setting, fit_graph, total_bytes
 
@@ -26,6 +25,8 @@ def make_plan(request: Request) -> ModelPlan:
         homeless = any(each.region == NOWHERE for graph in graphs for each in graph.layout.allocations)
         if needed <= limit and not homeless:
             return assemble(request, lowered, graphs)
+    from planner.report.summary import describe_peak
+
     peak = describe_peak(max(graphs, key=lambda graph: total_bytes(graph.layout)))
     if needed <= limit:
         problem = f"its buffers do not fit the separate memory regions of {device.name}"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from planner.capabilities import Capabilities, Evaluate
 from planner.device import Device
 from planner.graph import Model
@@ -12,6 +10,7 @@ from planner.options import Options
 from planner.plan import GraphPlan, ModelPlan
 from planner.plan.verify import verify
 from planner.schedule.order import whole_tensor_peak
+from planner.values import NamedTuple
 
 _LEAST_ALIGNMENT = 16
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from planner.capabilities import Capabilities
 from planner.graph import Array, Node
@@ -12,6 +12,7 @@ from planner.plan.steps import WORKING as WORKING
 from planner.plan.steps import Address as Address
 from planner.plan.steps import Block as Block
 from planner.plan.steps import Step as Step
+from planner.values import NamedTuple
 
 if TYPE_CHECKING:
     from edgert.runtime.tensors import Frame

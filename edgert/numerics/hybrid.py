@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from edgert.numerics.fixedpoint import round_half_away
 from planner.graph import Array, Node
+from planner.values import NamedTuple
 
 
 class Grid(NamedTuple):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from edgert.numerics.fixedpoint import activation_range, quantize_multiplier
 from planner.graph import Array, Model, Node
 from planner.ops.convolution import operands_of
+from planner.values import NamedTuple
 
 _MATRIX_PRODUCTS = ("FULLY_CONNECTED", "BATCH_MATMUL")
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from edgert.numerics.fixedpoint import activation_range, multiply_quantized, quantize_multiplier
 from edgert.numerics.transcendental import exp_of_negative
 from planner.graph import Array, Node
+from planner.values import NamedTuple
 
 _LARGEST = 2.0**30 - 1  # keeps every left shift below 31
 

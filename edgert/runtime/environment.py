@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from edgert.runtime.tensors import Pool
 from planner.graph import Array, Node, Operator
+from planner.values import NamedTuple
 
 Observer = Callable[[Operator, list[Array]], None]  # gets an OBSERVE operator and its inputs' values
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import marshal
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +19,7 @@ from planner.lower.entry import find_entry
 from planner.options import Options
 from planner.plan import ModelPlan
 from planner.request import Request, assemble
+from planner.values import replace
 
 
 def find_device(source: Any) -> Device:

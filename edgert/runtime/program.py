@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from edgert.backends.protocol import Backend, Context, Placed, Segment, Workload
 from planner.capabilities import RUNTIME
 from planner.plan import GraphPlan
 from planner.plan.steps import FIRST_IO, Block, Step
+from planner.values import NamedTuple
 
 
 class PackedSegment(NamedTuple):

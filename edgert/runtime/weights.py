@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from edgert.runtime.cache import digest
 from edgert.runtime.forks import new_lock
 from planner.graph import Tensor
 from planner.tflite.source import release_pages
+from planner.values import NamedTuple
 
 Key = tuple[Hashable, ...]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from planner.values import NamedTuple
 
 RUNTIMES = ("edgert", "tflm")
 UNKNOWN = "unknown"
@@ -29,3 +29,8 @@ class Device(NamedTuple):
     memory: tuple[Region, ...] = ()  # fastest first
     runtime: str = "edgert"  # or "tflm", for a microcontroller
     flash: int = 0
+
+    @property
+    def caches(self) -> tuple[int, int]:
+        """The first two levels, as a small board has them where they are unknown."""
+        return self.l1d or 32 << 10, self.l2 or 256 << 10

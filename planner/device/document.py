@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from planner.device.description import RUNTIMES, UNKNOWN, Device, Region
 from planner.errors import DeviceError, InputError
 from planner.text import printable, quoted
+from planner.values import NamedTuple
 
 VERSION = 1
 DEPTH = 6  # the format itself needs three levels

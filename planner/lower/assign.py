@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 from planner.capabilities import HOST, OBSERVE, RUNTIME, TRANSFER, Capabilities
 from planner.errors import blame
 from planner.graph import Graph, Node, Operator
 from planner.lower.support import refuse
+from planner.values import NamedTuple, replace
 
 
 class Choice(NamedTuple):

@@ -4,7 +4,6 @@ moves to the start of a workspace's life, and resource variables become copies t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from planner.graph import ABSENT, Graph, Model, Node, Operator, Shape, Tensor, d
 from planner.lower.shaping import Folder, GraphBuilder, sized
 from planner.lower.state import State, resource_key, tensor_key
 from planner.lower.support import callees
+from planner.values import replace
 
 
 def _shape(tensor: Tensor) -> Shape | None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from planner.errors import InputError
 from planner.graph import Model
+from planner.values import NamedTuple
 
 
 class Entry(NamedTuple):

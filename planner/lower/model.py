@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 from planner.capabilities import Capabilities, Evaluate
 from planner.errors import Error, InputError, ModelError, NumberFormatError
@@ -17,6 +15,7 @@ from planner.lower.simplify import simplify
 from planner.lower.state import State, find_state
 from planner.lower.support import require_bounded, require_known
 from planner.options import Options
+from planner.values import NamedTuple, replace
 
 
 class LoweredGraph(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from planner.capabilities import COPY, Evaluate
 from planner.errors import ModelError, UnsupportedError, blame
 from planner.graph import ABSENT, Array, Graph, Node, NotConstant, Operator, Shape, Tensor, describe, resolve
 from planner.ops import facts_of
+from planner.values import replace
 
 # Folding may grow constants this much. Larger results are computed in the arena on each run.
 _FOLD_GROWTH = 8

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from planner.errors import blame
 from planner.graph import Graph, Node, Operator, Tensor
 from planner.ops import facts_of
 from planner.ops.window import channels_first, window_of
+from planner.values import replace
 
 Choose = Callable[[Node], Capabilities | None]
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
-from typing import NamedTuple
 
 from planner.graph import Model, Operator, Tensor, align, has_storage
+from planner.values import NamedTuple, replace
 
 
 class Variable(NamedTuple):

@@ -19,7 +19,7 @@ from planner.ops import find_facts
 from planner.plan import GraphPlan
 from planner.schedule.layout import lay_out
 from planner.schedule.problem import build_problem
-from planner.schedule.search import whole_chains
+from planner.schedule.stripes import whole_chains
 from planner.schedule.views import find_views
 from planner.tflite.offline import stored_offsets
 

@@ -36,7 +36,7 @@ def find_facts(kind: str) -> Facts | None:
 
 def facts_of(kind: str) -> Facts:
     """The facts of an operator that planning has already accepted."""
-    facts = find_facts(kind)
+    facts = FACTS.get(kind) or find_facts(kind)
     if facts is None:
         raise KeyError(kind)
     return facts

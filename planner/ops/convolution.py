@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 from planner.graph import Node, Shape, Tensor
 from planner.ops.facts import Facts, RowRule, define, first_input_rows
 from planner.ops.parameters import require_divisor, require_format
 from planner.ops.window import window_of, window_rows, window_shape
+from planner.values import NamedTuple
 
 
 class Operands(NamedTuple):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from planner.graph import Node, Shape, describe
 from planner.ops.facts import Facts, define
 from planner.ops.parameters import require_counts
+from planner.values import NamedTuple
 
 POSTPROCESS = "TFLite_Detection_PostProcess"
 

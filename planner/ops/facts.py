@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from planner.graph import Node, Shape, Tensor
+from planner.values import NamedTuple
 
 # Maps the rows [start, stop) of a step to the rows of one input that it reads. Neither end ever moves
 # back as the step advances, and the result is clipped to the input.

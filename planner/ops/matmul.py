@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import struct
-from typing import NamedTuple
 
 from planner.graph import Node, Shape
 from planner.ops.convolution import check_counts, check_operands, operands_of
 from planner.ops.facts import Facts, RowRule, define, first_input_rows
 from planner.ops.window import Axis, window_axis
+from planner.values import NamedTuple
 
 # MediaPipe's custom operator: a transposed convolution that works out its own output shape.
 TRANSPOSE_BIAS = "Convolution2DTransposeBias"

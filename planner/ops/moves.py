@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from planner.graph import Array, Node, NotConstant, Shape, Tensor
 from planner.ops import find_facts
 from planner.ops.facts import Facts, Reach, RowRule, View, define, same_rows
+from planner.ops.memo import per_node
+from planner.values import NamedTuple
 
 
 class Side(NamedTuple):
@@ -84,6 +86,7 @@ def moves(node: Node) -> Moves | None:
         return None
 
 
+@per_node
 def trace_moves(node: Node) -> Moves:
     """Where the elements go, whether or not they are converted. It may raise NotConstant."""
     if any(tensor and tensor.dynamic for tensor in node.inputs):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from planner.graph import Array, Node, Shape
 from planner.ops.facts import Facts, RowRule, define
 from planner.ops.parameters import checked_input, integers
+from planner.values import NamedTuple
 
 FRACTION_BITS = 10  # of the coordinates with which int8 and int16 are interpolated
 

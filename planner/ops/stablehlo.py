@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from typing import NamedTuple
 
 from planner import limits
 from planner.graph import Model, Node, Operator, Shape
 from planner.ops.facts import Facts, define, local_rows
 from planner.ops.parameters import require_counts, require_same_type, require_scalar, require_type
+from planner.values import NamedTuple, replace
 
 BINARY = tuple(f"STABLEHLO_{name}" for name in ("ADD", "MULTIPLY", "MAXIMUM", "MINIMUM", "AND", "SHIFT_LEFT"))
 REPLACE = "REPLACE"  # the combiner that takes its second operand

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import replace
 
 from planner.graph import Node, Shape
 from planner.ops.facts import Facts, define
 from planner.ops.parameters import require_counts, require_type
 from planner.ops.window import Window, window_of, window_shape
+from planner.values import replace
 
 POOL = "MaxPoolingWithArgmax2D"
 UNPOOL = "MaxUnpooling2D"

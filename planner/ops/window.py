@@ -8,11 +8,10 @@ Simplification can fold a neighbour into such an operator, which adds one of the
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from planner.graph import Node, Shape
 from planner.ops.facts import RowRule
 from planner.ops.memo import per_node
+from planner.values import NamedTuple
 
 
 class Axis(NamedTuple):
@@ -83,6 +82,7 @@ def window_shape(node: Node, window: Window, channels: int) -> Shape:
     return (window.batch, window.y.out_size, window.x.out_size, channels)
 
 
+@per_node
 def window_rows(node: Node) -> RowRule | None:
     """Row r is line r % height of image r // height. A channels-first input is read whole."""
     if channels_first(node, "output_layout"):
@@ -93,9 +93,11 @@ def window_rows(node: Node) -> RowRule | None:
     def reach(start: int, stop: int) -> tuple[int, int]:
         first_image, first = divmod(start, out_size)
         last_image, last = divmod(stop - 1, out_size)
+        low, high = first * stride - before, last * stride - before + span
+        # The search calls this more than anything else, and comparisons cost less than `min` and `max`.
         return (
-            first_image * size + min(max(first * stride - before, 0), size),
-            last_image * size + min(max(last * stride - before + span, 0), size),
+            first_image * size + (0 if low < 0 else size if low > size else low),
+            last_image * size + (0 if high < 0 else size if high > size else high),
         )
 
     first_input = None if channels_first(node, "input_layout") else reach

@@ -7,12 +7,15 @@ A failure comes with the span of sections whose state caused it. Choices that to
 way back, and the same state of that span is never searched again.
 """
 
+from __future__ import annotations
+
 from collections.abc import Generator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from planner.placement.buffers import Buffer
 from planner.placement.skyline import WALL, Skyline, Span, members
+from planner.values import NamedTuple
 
 # A call that yields its own calls to `attempt`, since they nest deeper than Python's stack allows. It returns the span
 # to blame, or None for success.

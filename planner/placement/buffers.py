@@ -1,10 +1,12 @@
 """What placement sees of a plan: buffers, the bytes that they keep alive, and the arena that offsets need."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
 from planner.errors import InputError
+from planner.values import NamedTuple
 
 
 class Buffer(NamedTuple):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from planner.capabilities import HOST
 from planner.device import Device
@@ -14,6 +12,7 @@ from planner.lower.entry import Entry
 from planner.lower.state import State
 from planner.options import Options
 from planner.plan.steps import Address, Block, Step
+from planner.values import NamedTuple, Value
 
 
 class Allocation(NamedTuple):
@@ -53,8 +52,7 @@ class GraphPlan(NamedTuple):
         return self.layout.sizes.get(HOST, 0)
 
 
-@dataclass(frozen=True, eq=False)
-class ModelPlan:
+class ModelPlan(Value):
     """The host's arena is the state, then the working part, which the graphs use in turn."""
 
     model: Model

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from planner.capabilities import RUNTIME, Capabilities
 from planner.device import Device, device_from_json, device_to_json
@@ -19,6 +19,7 @@ from planner.options import Options
 from planner.plan import GraphPlan, ModelPlan
 from planner.plan.layouts import reason_of, to_document, typed
 from planner.text import quoted
+from planner.values import NamedTuple
 
 FORMAT = "edgert-plan"
 VERSION = 1

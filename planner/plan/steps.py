@@ -1,6 +1,8 @@
 """The units of time and of memory that plans and backends share."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from planner.values import NamedTuple
 
 # The bases that a graph's addresses count from: the arena's working part, the state, the graph's inputs, its outputs,
 # and then each of its dynamic tensors, in the order of their indices.

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
 from planner.device import Device
-from planner.graph import Array, align
-from planner.schedule.problem import Problem
+from planner.graph import Array
+from planner.schedule.problem import Problem, ring_bytes
 from planner.schedule.stripes import interleave, stripe_height
+from planner.values import NamedTuple
 
 # The pixels per step that a chain can aim for. The last stands for whole tensors.
 STRIPES = (1, 12, 24, 48, 96, 192, 512, 2_048, 1 << 40)
@@ -23,7 +23,6 @@ _QUARTERS = 4
 _WEIGHT_COST = (4, 8, 16)
 _ACTIVATION_COST = (0, 1, 8)
 _SYNCHRONIZATION = 30_000  # for a step that threads share
-_DEFAULT_L1, _DEFAULT_L2 = 32 << 10, 256 << 10
 
 
 class Ending(NamedTuple):
@@ -33,27 +32,23 @@ class Ending(NamedTuple):
     time: Array
 
 
-def cache_sizes(device: Device) -> tuple[int, int]:
-    return device.l1d or _DEFAULT_L1, device.l2 or _DEFAULT_L2
-
-
 class Estimates:
     """A ring's size barely depends on the chain around it, so it is worked out once, from its readers alone."""
 
     def __init__(self, problem: Problem, device: Device) -> None:
         self._problem = problem
-        self._caches = np.array(cache_sizes(device))
+        self._caches = np.array(device.caches)
         units = problem.units
         heights = [[stripe_height(unit, pixels) for unit in units] for pixels in STRIPES]
         self._heights = heights
         self._scratch = np.array(
             [[u.needs(h).scratch * u.threads for u, h in zip(units, row, strict=True)] for row in heights], np.int64
         )
-        self._carry = np.array([unit.needs(unit.count).carry for unit in units], np.int64)
+        self._carry = np.array([unit.needs(unit.row_count).carry for unit in units], np.int64)
         self._weights = np.array(
             [sum(t.nbytes for t in u.node.inputs if t and t.data is not None) for u in units], np.int64
         )
-        steps = -(-np.array([unit.count for unit in units], np.int64) // np.array(heights, np.int64))
+        steps = -(-np.array([unit.row_count for unit in units], np.int64) // np.array(heights, np.int64))
         step_costs = [_QUARTERS * (unit.step_cost + _SYNCHRONIZATION * (unit.threads > 1)) for unit in units]
         self._starts = steps * np.array(step_costs, np.int64)
         self._rereads = (steps - 1) * self._weights
@@ -95,18 +90,18 @@ class Estimates:
     def _window(self, tensor: int, at: int, heights: list[int]) -> int:
         unit, height = self._problem.units[at], heights[at]
         reach = next(reach for index, _, reach in unit.links if index == tensor)
-        middle = unit.count // 2 // height * height
-        starts = (0, middle, max(0, middle - height), min(middle + height, unit.count - 1))
-        return max(1, *(high - low for low, high in (reach(s, min(s + height, unit.count)) for s in starts)))
+        middle = unit.row_count // 2 // height * height
+        starts = (0, middle, max(0, middle - height), min(middle + height, unit.row_count - 1))
+        return max(1, *(high - low for low, high in (reach(s, min(s + height, unit.row_count)) for s in starts)))
 
     def _interleaved(self, tensor: int, first: int, last: int) -> list[int]:
         """Networks repeat their blocks, and stripe sizes often give equal heights, so few need interleaving."""
         units = self._problem.units
         block = tuple(
             (
-                unit.count,
+                unit.row_count,
                 *(
-                    (index == tensor, at - first, reach(0, 1), reach(unit.count // 2, unit.count))
+                    (index == tensor, at - first, reach(0, 1), reach(unit.row_count // 2, unit.row_count))
                     for index, at, reach in unit.links
                 ),
             )
@@ -153,8 +148,3 @@ class Estimates:
 def _totals(values: Array, span: slice) -> Array:
     """Sums over the last one, two, three... units of the span."""
     return values[..., span][..., ::-1].cumsum(axis=-1)
-
-
-def ring_bytes(problem: Problem, index: int, rows: int) -> int:
-    tensor = problem.graph.tensors[index]
-    return align(min(rows, tensor.rows) * tensor.row_bytes, problem.alignment)

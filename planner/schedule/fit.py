@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
 
 from planner.capabilities import HOST, RUNTIME, Capabilities, Needs, no_refusal
 from planner.device import Device, Region
@@ -12,13 +13,15 @@ from planner.lower.model import LoweredGraph
 from planner.lower.state import State
 from planner.options import Options
 from planner.plan import GraphPlan, Layout
-from planner.schedule.estimates import cache_sizes
 from planner.schedule.layout import lay_out
 from planner.schedule.order import candidate_orders
 from planner.schedule.problem import Problem, build_problem
-from planner.schedule.search import Search, whole_chains
-from planner.schedule.stripes import Chain
+from planner.schedule.stripes import Chain, whole_chains
 from planner.schedule.views import Views, find_views
+from planner.values import NamedTuple
+
+if TYPE_CHECKING:
+    from planner.schedule.search import Search
 
 _RETRIES = 6  # of the search, each leaving more room for the gaps that placement left in the last
 
@@ -73,27 +76,32 @@ class _Fitter:
         views = Views(frozenset(), {}) if layers else find_views(graph, self._outside)
         backends = {backend.id: backend for backend in (*setting.backends, runtime)}
         orders = [range(len(graph.operators))] if layers else candidate_orders(graph)
-        self._problems = [
-            build_problem(
-                lowered.assigned, order, views, set(self._outside), backends, setting.options.threads, setting.alignment
+        self._order_count = len(orders)
+        ends, threads = set(self._outside), setting.options.threads
+        # By the order's number. Often only the first is needed, and without a search.
+        self._problem = cache(
+            lambda number: build_problem(
+                lowered.assigned, orders[number], views, ends, backends, threads, setting.alignment
             )
-            for order in orders
-        ]
-        self._started: list[tuple[Problem, Search]] = []
+        )
+        self._started: dict[int, Search] = {}
 
-    def _searches(self) -> list[tuple[Problem, Search]]:
-        # Not a `cached_property`, whose one lock for all instances a forked child could inherit while it is held.
-        self._started = self._started or [(each, Search(each, self._setting.device)) for each in self._problems]
-        return self._started
+    def _searches(self) -> Iterator[tuple[Problem, Search]]:
+        from planner.schedule.search import Search
+
+        for number in range(self._order_count):
+            if number not in self._started:
+                self._started[number] = Search(self._problem(number), self._setting.device)
+            yield self._problem(number), self._started[number]
 
     def _lay_out(self, problem: Problem, chains: Sequence[Chain]) -> Layout | None:
         return lay_out(problem, chains, self._outside, self._setting.state, self._regions)
 
     def fastest(self, limit: int) -> Layout | None:
-        problem = self._problems[0]
+        problem = self._problem(0)
         largest = max((storage.size for storage in problem.storages.values() if storage.memory == HOST), default=0)
         # Streaming gains no time where every tensor stays in cache anyway.
-        if self._setting.options.layers or 4 * largest <= cache_sizes(self._setting.device)[1]:
+        if self._setting.options.layers or 4 * largest <= self._setting.device.caches[1]:
             layout = self._lay_out(problem, whole_chains(problem))
             if layout and total_bytes(layout) <= limit:
                 return layout

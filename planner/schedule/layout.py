@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
 
 from planner.capabilities import HOST
@@ -13,23 +12,17 @@ from planner.lower.state import State
 from planner.placement import Buffer, place, place_in_regions
 from planner.plan import Allocation, Layout
 from planner.plan.steps import FIRST_IO, STATE, WORKING, Address, Block
-from planner.schedule.estimates import ring_bytes
-from planner.schedule.problem import Problem
-from planner.schedule.search import rings_of
-from planner.schedule.stripes import Chain
+from planner.schedule.problem import Problem, ring_bytes
+from planner.schedule.stripes import Chain, rings_of
 
 
-@dataclass
 class _Request:
-    role: str
-    owner: int
-    memory: str
-    size: int
-    first: int
-    last: int
-    traffic: int
-    region: str = ""
-    offset: int = 0
+    """A buffer on its way to becoming an `Allocation`."""
+
+    def __init__(self, role: str, owner: int, memory: str, size: int, first: int, last: int, traffic: int) -> None:
+        self.role, self.owner, self.memory, self.size = role, owner, memory, size
+        self.first, self.last, self.traffic = first, last, traffic
+        self.region, self.offset = "", 0
 
 
 def lay_out(
@@ -54,7 +47,9 @@ def lay_out(
         requests.append(scratch)
         for unit, height in members:
             needs = unit.needs(height)
-            carry = _Request("carry", unit.position, unit.memory, needs.carry, number, number, needs.carry * unit.count)
+            carry = _Request(
+                "carry", unit.position, unit.memory, needs.carry, number, number, needs.carry * unit.row_count
+            )
             requests.append(carry)
             blocks += [("scratch", unit.position, scratch, needs.scratch), ("carry", unit.position, carry, needs.carry)]
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-from typing import NamedTuple
+from functools import partial
 
 from planner.capabilities import HOST, Capabilities, Needs
 from planner.errors import blame
@@ -16,6 +14,7 @@ from planner.lower.assign import Assigned
 from planner.ops import facts_of
 from planner.ops.facts import Reach, RowRule
 from planner.schedule.views import Views
+from planner.values import NamedTuple
 
 _LINE = 64  # threads' scratch must not share a cache line
 
@@ -26,6 +25,7 @@ class Unit(NamedTuple):
     position: int
     node: Node
     rule: RowRule | None  # None if it runs in one step, alone in its chain
+    row_count: int  # that its steps cover
     pixels: int  # in a row
     needs: Callable[[int], Needs]  # aligned, for steps of so many rows
     threads: int
@@ -37,21 +37,14 @@ class Unit(NamedTuple):
     # An input that only this unit reads, and that a chain can therefore write straight into the rows of its output.
     in_place_input: int | None = None
 
-    @property
-    def count(self) -> int:  # type: ignore[override]
-        return self.rule.count if self.rule else 1
 
-
-@dataclass
 class Storage:
     """Arena bytes for a tensor and its views, from the unit that first writes them to the one that last reads."""
 
-    size: int
-    memory: str
-    birth: int
-    death: int
-    shared: bool  # with views, so never a ring
-    traffic: int = 0
+    def __init__(self, size: int, memory: str, birth: int, shared: bool) -> None:
+        self.size, self.memory, self.birth, self.death = size, memory, birth, birth
+        self.shared = shared  # with views, so never a ring
+        self.traffic = 0
 
 
 class Problem(NamedTuple):
@@ -112,14 +105,29 @@ def _unit(position: int, node: Node, backend: Capabilities, threads: int, alignm
     threads = threads if backend.threaded else 1
     unit = max(alignment, _LINE if threads > 1 else 1)
 
-    @cache
+    known: dict[int, Needs] = {}
+
     def needs(rows: int) -> Needs:
-        with blame(node.op):
-            scratch, carry = backend.needs(node, rows)
-        return Needs(align(int(scratch), unit), align(int(carry), alignment))
+        if rows not in known:
+            with blame(node.op):
+                scratch, carry = backend.needs(node, rows)
+            known[rows] = Needs(align(int(scratch), unit), align(int(carry), alignment))
+        return known[rows]
 
     pixels = math.prod((node.input(0) if rule.accumulates else node.output).shape[2:-1]) if rule else 1
-    return Unit(position, node, rule, pixels, needs, threads, backend.memory, backend.step_cost, (), -1)
+    return Unit(
+        position,
+        node,
+        rule,
+        rule.count if rule else 1,
+        pixels,
+        needs,
+        threads,
+        backend.memory,
+        backend.step_cost,
+        (),
+        -1,
+    )
 
 
 def _storages(problem: Problem, memories: Mapping[int, str], outside: Collection[int]) -> dict[int, Storage]:
@@ -132,7 +140,7 @@ def _storages(problem: Problem, memories: Mapping[int, str], outside: Collection
             return
         if root not in storages:
             size = align(tensor.nbytes, problem.alignment)
-            storages[root] = Storage(size, memories.get(root, HOST), time, time, root in problem.views.roots)
+            storages[root] = Storage(size, memories.get(root, HOST), time, root in problem.views.roots)
         storages[root].death = time
         storages[root].traffic += graph.tensors[index].nbytes
 
@@ -181,3 +189,8 @@ def _can_overwrite(problem: Problem, time: int, target: int, source: int) -> boo
     readers = (t for t, root in zip(unit.node.inputs, _input_roots(problem, unit), strict=True) if root == source)
     alike = all(t and t.shape == output.shape and t.nbytes == output.nbytes for t in readers)
     return alike and tensors[source].nbytes == tensors[target].nbytes == output.nbytes
+
+
+def ring_bytes(problem: Problem, index: int, rows: int) -> int:
+    tensor = problem.graph.tensors[index]
+    return align(min(rows, tensor.rows) * tensor.row_bytes, problem.alignment)

@@ -13,31 +13,15 @@ import numpy as np
 
 from planner.device import Device
 from planner.graph import Array
-from planner.schedule.estimates import STRIPES, Estimates, ring_bytes
-from planner.schedule.problem import Problem
-from planner.schedule.stripes import Chain, interleave
+from planner.schedule.estimates import STRIPES, Estimates
+from planner.schedule.problem import Problem, ring_bytes
+from planner.schedule.stripes import Chain, interleave, rings_of
 
 _NEVER = 1 << 60
 _ROUNDS = 12
 _ROUNDS_OF_DETAIL = 4  # after these, a ring that one chain found larger is taken to be so in all
 
 Cut = tuple[int, int, int]  # the first unit, the last, and the stripe size
-
-
-def whole_chains(problem: Problem) -> list[Chain]:
-    """Every operator alone, in one step."""
-    return [interleave(problem.units, at, at, STRIPES[-1]) for at in range(len(problem.units))]
-
-
-def rings_of(problem: Problem, chain: Chain) -> dict[int, int]:
-    """The tensors that never exist whole, with their rows."""
-    return {
-        index: rows
-        for index, rows in chain.rings.items()
-        if (storage := problem.storages.get(index))
-        and not storage.shared
-        and storage.birth < storage.death <= chain.last
-    }
 
 
 class Search:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from planner.plan.steps import Step
-from planner.schedule.problem import Unit
+from planner.schedule.problem import Problem, Unit
+from planner.values import NamedTuple
 
 _MOST_STEPS = 1_024  # of one operator; a taller tensor gets taller stripes
 
@@ -20,9 +20,31 @@ class Chain(NamedTuple):
     aliases: dict[int, int]  # the tensors that are worked on in place, each with the one whose rows it shares
 
 
+def whole_chains(problem: Problem) -> list[Chain]:
+    """Every operator alone, in one step."""
+    chains = []
+    for at, unit in enumerate(problem.units):
+        rows = unit.row_count
+        chains.append(
+            Chain(at, at, (Step(unit.position, 0, rows),), dict.fromkeys(unit.node.op.outputs, rows), (rows,), {})
+        )
+    return chains
+
+
+def rings_of(problem: Problem, chain: Chain) -> dict[int, int]:
+    """The tensors that never exist whole, with their rows."""
+    return {
+        index: rows
+        for index, rows in chain.rings.items()
+        if (storage := problem.storages.get(index))
+        and not storage.shared
+        and storage.birth < storage.death <= chain.last
+    }
+
+
 def stripe_height(unit: Unit, pixels: int) -> int:
     """The rows in a step of at least so many pixels."""
-    return min(unit.count, max(-(-pixels // unit.pixels), -(-unit.count // _MOST_STEPS)))
+    return min(unit.row_count, max(-(-pixels // unit.pixels), -(-unit.row_count // _MOST_STEPS)))
 
 
 def interleave(units: Sequence[Unit], first: int, last: int, pixels: int) -> Chain:
@@ -76,7 +98,7 @@ class _Interleaver:
 
     def chain(self) -> Chain:
         for at in reversed(range(len(self._units))):
-            self._pull(at, self._units[at].count)
+            self._pull(at, self._units[at].row_count)
         for unit, height in zip(self._units, self._heights, strict=True):
             for tensor in unit.node.op.outputs:
                 storage = self._aliases.get(tensor, tensor)
@@ -89,7 +111,7 @@ class _Interleaver:
             self._step(at, min(target, self._done[at] + self._limits[at]))
 
     def _push(self, at: int) -> None:
-        done, count = self._done, self._units[at].count
+        done, count = self._done, self._units[at].row_count
         while done[at] < count:
             stop = min(count, done[at] + self._limits[at])
             for _, writer, reach in self._links[at]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 from planner.errors import blame
 from planner.graph import Graph, Tensor
 from planner.ops import facts_of
 from planner.ops.facts import View
+from planner.values import NamedTuple
 
 
 class Views(NamedTuple):

@@ -45,7 +45,8 @@ class Flatbuffer:
             )
 
     def follow(self, position: int) -> int:
-        self.check(position, 4)
+        if position + 4 > self.size:
+            self.check(position, 4)
         return position + _unpack_offset(self.content, position)[0]
 
     def field_offsets(self, table: int) -> tuple[int, ...]:
@@ -98,13 +99,14 @@ class Table:
 
     def span(self, slot: int, item_size: int = 1) -> tuple[int, int]:
         """A vector's start and length, without touching its elements."""
-        header = self.target(slot)
-        if not header:
+        offset = self._offsets[slot]
+        if not offset:
             return 0, 0
         file = self.file
-        file.check(header, 4)
-        count = _unpack_offset(file.content, header)[0]
-        file.check(header + 4, count * item_size)
+        header = file.follow(self._start + offset)
+        count = file.follow(header) - header
+        if header + 4 + count * item_size > file.size:
+            file.check(header + 4, count * item_size)
         return header + 4, count
 
     def count(self, slot: int) -> int:
@@ -113,7 +115,8 @@ class Table:
 
     def _paid_span(self, slot: int, item_size: int) -> tuple[int, int]:
         start, count = self.span(slot, item_size)
-        self.file.charge(count * item_size)
+        if count:
+            self.file.charge(count * item_size)
         return start, count
 
     def numbers(self, slot: int, code: str = "i") -> tuple[Any, ...]:

@@ -7,13 +7,14 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from planner.errors import Error, ModelError
 from planner.files import TEXT_BYTES, decode_text
 from planner.graph import Model
 from planner.text import printable, quoted
 from planner.tflite.flatbuffer import Flatbuffer, Table
+from planner.values import NamedTuple
 
 _ENTRY = "TFLITE_METADATA"
 _IDENTIFIER = b"M001"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from planner.capabilities import COPY, TRANSFER
 from planner.errors import ModelError, UnsupportedError
@@ -11,6 +11,7 @@ from planner.text import quoted
 from planner.tflite.flatbuffer import Table
 from planner.tflite.schema import OPERATOR_CODES, OPERATORS, UNKNOWN_OPERATOR, Field, options_layout
 from planner.tflite.tensors import outside_span
+from planner.values import NamedTuple
 
 
 class OperatorCode(NamedTuple):

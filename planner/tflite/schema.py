@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from planner.values import NamedTuple
 
 IDENTIFIER = b"TFL3"
 VERSION = 3

@@ -38,7 +38,8 @@ def _streams(node: Node) -> bool:
 
 def _needs(node: Node, rows: int) -> Needs:
     """Whole blocks, so that every thread's scratch is aligned."""
-    return Needs(*(align(size, C.BLOCK_ALIGNMENT) for size in lowering_of(node).needs(node, rows)))
+    scratch, carry = lowering_of(node).needs(node, rows)
+    return Needs(align(scratch, C.BLOCK_ALIGNMENT), align(carry, C.BLOCK_ALIGNMENT))
 
 
 class NativeTask:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
-from typing import NamedTuple
 
 from edgert.backends.native.records import read_records
 from edgert.numerics.fixedpoint import flip_of
@@ -15,6 +14,7 @@ from planner.graph import Array, Node, Tensor
 from planner.ops import facts_of
 from planner.ops.memo import per_node
 from planner.ops.window import Window
+from planner.values import NamedTuple
 
 # Loaded in this order until one takes the operator, so the commonest come first.
 FAMILIES = (

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from operator import call
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from edgert.backends.numpy.kernel import Do, assign
 from edgert.numerics.fixedpoint import activation_range, multiply_quantized, round_half_away
 from edgert.numerics.requantize import Requantization, requantization
 from planner.graph import Array, Node
+from planner.values import NamedTuple
 
 # Takes (sums, spare, out, do): contiguous arrays of one shape, whose last axis holds the channels of `repeat` pixels.
 # `spare` is float64 and only quantized outputs use it. `sums` may be the same array as either of the others.

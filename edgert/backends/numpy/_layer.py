@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from edgert.numerics.requantize import weight_zero_point
 from edgert.runtime.weights import Transform
 from planner.graph import Array, Node, NotConstant
 from planner.ops.convolution import is_hybrid, operands_of
+from planner.values import NamedTuple
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 

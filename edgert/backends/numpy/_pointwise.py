@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from edgert.numerics.hybrid import is_asymmetric, quantize_inputs
 from planner.capabilities import Needs
 from planner.graph import Array, Node
 from planner.ops.convolution import is_hybrid
+from planner.values import NamedTuple
 
 
 class _Tile(NamedTuple):

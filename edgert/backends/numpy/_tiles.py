@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from operator import call
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from edgert.backends.numpy.kernel import Do, Rows, assign
 from planner.graph import Array, Shape
 from planner.ops.window import Window
+from planner.values import NamedTuple
 
 # A tile's temporaries should stay in cache from one pass to the next, but each tile pays for a dozen calls.
 TILE_BYTES = 640 * 1024

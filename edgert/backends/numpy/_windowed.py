@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +29,7 @@ from planner.capabilities import Needs
 from planner.graph import Array, Node
 from planner.ops.convolution import is_hybrid
 from planner.ops.window import channels_first, window_of
+from planner.values import NamedTuple
 
 # Takes (operand, sums, spare, do), and returns whichever of `sums` and `spare` holds the result.
 _Weigh = Callable[[Array, Array, Array, Do], Array]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -15,6 +14,7 @@ from edgert.backends.protocol import Context
 from edgert.runtime.weights import Lease
 from planner.graph import Array, Node, NotConstant
 from planner.ops import facts_of
+from planner.values import replace
 
 Evaluator = Callable[[Sequence[Array | None]], list[Array]]
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from operator import call
-from typing import Any, NamedTuple
+from typing import Any
 
 from edgert.backends.protocol import Context
 from planner.capabilities import Needs, no_needs, no_refusal
 from planner.graph import Array, Node, Tensor
 from planner.ops import FAMILIES
+from planner.values import NamedTuple
 
 
 class Rows:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from planner.capabilities import Needs
 from planner.graph import Array, Node
 from planner.ops.pooling import is_global
 from planner.ops.window import Axis, Window, window_of
+from planner.values import NamedTuple
 
 _FLOAT64 = np.dtype(np.float64)
 # Moves a tie away from zero, and is too small to move any other quotient of 32-bit integers across a half.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from time import perf_counter_ns
 from typing import Any
@@ -22,6 +21,7 @@ from planner.lower.shaping import sized
 from planner.ops import facts_of
 from planner.ops.facts import same_rows
 from planner.plan.steps import FIRST_IO
+from planner.values import replace
 
 # numpy casts and broadcasts through buffers of its own, outside the arena. Short ones take a few KiB, and let
 # it broadcast longer runs without copying them.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from planner.errors import Error, InputError, ModelError
 from planner.graph import Node, Shape
 from planner.ops.facts import Facts, define
 from planner.ops.moves import Box, Side, define_moves, dense
 from planner.ops.parameters import integers, require_counts, require_same_type, require_type
+from planner.values import NamedTuple
 
 
 class _Cut(NamedTuple):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +20,9 @@ from edgert.numerics.fixedpoint import BYTES
 from edgert.numerics.requantize import requantization, weight_zero_point
 from planner.capabilities import Needs
 from planner.graph import Array, Node, Tensor
+from planner.ops.memo import per_node
 from planner.ops.window import Axis, Window, channels_first, window_of
+from planner.values import NamedTuple, replace
 
 C = read_records("convolution.h")
 
@@ -71,6 +71,7 @@ def _is_depthwise(node: Node) -> bool:
     return node.input(0).shape[1 if channels_first(node, "input_layout") else 3] > 1
 
 
+@per_node
 def _dense_of(node: Node) -> _Dense:
     weights, channels = node.input(1), node.output.shape[-1]
     if node.kind == "FULLY_CONNECTED":

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from edgert.backends.native.records import read_records
 from edgert.numerics.fixedpoint import BYTES, activation_range, zero_point_refusal
 from planner.graph import Array, Node
 from planner.ops.elementwise import is_quantized, selects_slices
+from planner.values import NamedTuple, replace
 
 C = read_records("elementwise.h")
 

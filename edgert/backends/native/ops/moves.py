@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from planner.capabilities import COPY
 from planner.graph import Array, Node, NotConstant
 from planner.ops.layout.joining import rescales
 from planner.ops.moves import Box, Moves, Side, moves, moving_kinds, trace_moves
+from planner.values import NamedTuple
 
 C = read_records("moves.h")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -25,6 +24,7 @@ from edgert.numerics.scaling import Multiplier, common_scale, product_scaling, r
 from edgert.numerics.transcendental import bit_length, reciprocal
 from planner.graph import Array, Node
 from planner.ops.elementwise import is_quantized
+from planner.values import replace
 
 _NUMBERS = (*FLOAT, *QUANTIZED, *INDEX)
 

@@ -1,0 +1,83 @@
+"""The immutable values that the planner is made of, declared at a fraction of the standard library's cost.
+
+A first start declares some sixty of them. With `typing.NamedTuple` and `dataclasses`, that and their imports take a
+quarter of the time to the first result. To a type checker, the names here are the standard ones.
+"""
+
+from __future__ import annotations
+
+import collections
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+
+if TYPE_CHECKING:
+    from dataclasses import replace as replace
+    from functools import cached_property as cached_property
+    from typing import NamedTuple as NamedTuple
+else:
+
+    class _NamedTupleType(type):
+        """Skips compiling each annotation, which is most of what `typing.NamedTuple` spends."""
+
+        def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> type:
+            if not bases:
+                return super().__new__(cls, name, bases, namespace)
+            fields = namespace["__annotations__"]
+            defaults = [namespace.pop(field) for field in fields if field in namespace]
+            made = collections.namedtuple(name, fields, defaults=defaults)
+            for key, member in namespace.items():
+                setattr(made, key, member)
+            return made
+
+    class NamedTuple(metaclass=_NamedTupleType):
+        pass
+
+    class cached_property:
+        """Has no lock. The standard one's is slow, and a forked child can inherit it while it is held."""
+
+        def __init__(self, function: Any) -> None:
+            self._function, self.__doc__ = function, function.__doc__
+
+        def __get__(self, instance: Any, owner: type) -> Any:
+            if instance is None:
+                return self
+            value = instance.__dict__[self._function.__name__] = self._function(instance)
+            return value
+
+    def replace(value: Any, /, **changes: Any) -> Any:
+        known = value.__dict__
+        return type(value)(**{field: known[field] for field in value._fields} | changes)
+
+
+class _DataclassFields:
+    """Lets the functions of `dataclasses` take a `Value`, for the programs that import it anyway."""
+
+    def __get__(self, instance: object, owner: Any) -> Any:
+        from dataclasses import make_dataclass
+
+        owner.__dataclass_fields__ = vars(make_dataclass(owner.__name__, owner._fields))["__dataclass_fields__"]
+        return owner.__dataclass_fields__
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class Value:
+    """Like a frozen dataclass that is equal only to itself. A subclass annotates its fields."""
+
+    _fields: ClassVar[tuple[str, ...]]
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = fields = tuple(cls.__annotations__)
+        assignments = "; ".join(f"known[{field!r}] = {field}" for field in fields)
+        scope: dict[str, Any] = {}
+        exec(f"def __init__(self, {', '.join(fields)}): known = self.__dict__; {assignments}", scope)
+        scope["__init__"].__defaults__ = tuple(vars(cls)[field] for field in fields if field in vars(cls))
+        for name, member in (("__init__", scope["__init__"]), ("__dataclass_fields__", _DataclassFields())):
+            setattr(cls, name, member)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field) for field in self._fields)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{field}={getattr(self, field)!r}' for field in self._fields)})"
