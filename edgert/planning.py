@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from edgert.runtime.memory import allocate
 from edgert.runtime.model import open_model
-from edgert.runtime.packed import figures_of
 from edgert.runtime.settings import Variant, plain_options
 
 if TYPE_CHECKING:
@@ -91,6 +90,7 @@ def plan(
 ) -> Plan:
     """Plans a model for a device, by default this machine. Raises BudgetError if it does not fit."""
     from edgert.backends.registry import backend_ids, make_backends
+    from edgert.runtime.describe import figures_of
     from edgert.runtime.plans import find_device, make_options, make_request, search
 
     opened = open_model(model)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edgert.runtime.interface import TensorInfo, describe_tensor
+from edgert.runtime.interface import TensorInfo
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -36,7 +36,7 @@ def operator_details(graph: Graph, index: int) -> dict[str, Any]:
     op = graph.operators[index]
 
     def classes(indices: tuple[int, ...]) -> list[type]:
-        return [_element_class(TensorInfo(*describe_tensor(graph.tensors[each]))) for each in indices if each >= 0]
+        return [_element_class(TensorInfo.of(graph.tensors[each])) for each in indices if each >= 0]
 
     return {
         "index": index,

@@ -11,7 +11,7 @@ import numpy as np
 from edgert.interpreter._details import operator_details, signature_details, tensor_details
 from edgert.interpreter._subgraph import Shared, Subgraph, file_tensor, raising
 from edgert.lazy import text
-from edgert.runtime.interface import TensorInfo, describe_tensor
+from edgert.runtime.interface import TensorInfo
 from edgert.runtime.model import open_model
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ class Interpreter:
         if subgraph := self._entry_point(int(subgraph_index)):
             details = subgraph.details(index)
         else:
-            info = TensorInfo(*describe_tensor(file_tensor(self._graph(int(subgraph_index)), index)))
+            info = TensorInfo.of(file_tensor(self._graph(int(subgraph_index)), index))
             details = tensor_details(info, index, info.shape)
         parameters = details["quantization_parameters"]
         if self._compresses_zero_points and len(set(parameters["zero_points"])) == 1:

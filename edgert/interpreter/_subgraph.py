@@ -10,7 +10,7 @@ import numpy as np
 
 from edgert.interpreter._details import tensor_details
 from edgert.lazy import errors, graph
-from edgert.runtime.interface import TensorInfo, describe_tensor
+from edgert.runtime.interface import TensorInfo
 from edgert.runtime.memory import allocate, view
 from edgert.runtime.settings import Settings, Variant, plain_options
 from edgert.workspace import Workspace
@@ -78,7 +78,7 @@ class Subgraph:
             return self._shared.opened.model.graphs[self.entry.graph]
 
     def _info(self, index: int) -> TensorInfo:
-        return self.entry.tensors.get(index) or TensorInfo(*describe_tensor(file_tensor(self.graph, index)))
+        return self.entry.tensors.get(index) or TensorInfo.of(file_tensor(self.graph, index))
 
     def _shape(self, index: int, info: TensorInfo) -> Shape:
         shape = self._shapes.get(index, self._planned[index] if self._planned else None)

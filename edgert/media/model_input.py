@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from edgert.runtime.interface import TensorInfo, describe_tensor
+from edgert.runtime.interface import TensorInfo
 from edgert.tensor_spec import TensorSpec, spec_of
 from planner.graph import Array, Graph, Model, Shape, describe
 from planner.lower.entry import Entry
@@ -48,7 +48,7 @@ def _quantized_as(graph: Graph, index: int) -> TensorSpec | None:
     if [op.kind for op in readers] != ["QUANTIZE"] or len(readers[0].outputs) != 1:
         return None
     quantized = graph.tensors[readers[0].outputs[0]]
-    spec = spec_of(TensorInfo(*describe_tensor(quantized)), "", quantized.shape)
+    spec = spec_of(TensorInfo.of(quantized), "", quantized.shape)
     return spec if spec.dtype.name in ("int8", "uint8") and spec.scale > 0 else None
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from edgert.lazy import errors, graph
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Mapping
 
-    from planner.graph import Model, Shape, Tensor
+    from planner.graph import Shape, Tensor
 
 
 class TensorInfo:
@@ -33,6 +33,12 @@ class TensorInfo:
         self.dtype = np.dtype(storage or object)
         self.scales, self.zero_points, self.axis = quantization
         self.sparsity = sparsity
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> TensorInfo:
+        from edgert.runtime.describe import describe_tensor
+
+        return cls(*describe_tensor(tensor))
 
     def takes(self, shape: Shape) -> bool:
         """Whether the file lets it have a shape."""
@@ -83,33 +89,3 @@ def input_position(entry: Any, name: str) -> int:
 
 def plain_number(number: Any) -> Any:
     return int(number) if isinstance(number, np.integer) else number
-
-
-def describe_model(model: Model) -> dict[str | None, dict[str, Any]]:
-    """The fields of each `EntryPoint`, by signature. None is the first subgraph."""
-    from planner.lower.entry import find_entry
-
-    described = {}
-    for name in (None, *(each.name for each in model.signatures)):
-        entry = find_entry(model, name)
-        tensors = model.graphs[entry.graph].tensors
-        ends = {index: describe_tensor(tensors[index]) for index in (*entry.inputs, *entry.outputs)}
-        described[name] = {**entry._asdict(), "tensors": ends}
-    return described
-
-
-def describe_tensor(tensor: Tensor) -> Sequence[Any]:
-    """The arguments of its `TensorInfo`."""
-    scales, zero_points, axis = tensor.quantization or ((), (), 0)
-    storage = tensor.dtype.name if graph.has_storage(tensor.type) else None
-    quantization = (_listed(scales), _listed(zero_points), axis)
-    role = "variable" if tensor.variable else "computed" if tensor.data is None else "constant"
-    sparsity = _listed(tensor.sparsity or {})
-    return tensor.name, tensor.type, storage, role, tensor.shape, tensor.signature, quantization, sparsity
-
-
-def _listed(value: Any) -> Any:
-    """The same with lists in place of arrays."""
-    if hasattr(value, "items"):
-        return {key: _listed(item) for key, item in value.items()}
-    return list(map(_listed, value)) if isinstance(value, list | tuple) else np.asarray(value).tolist()

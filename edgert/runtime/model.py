@@ -15,7 +15,7 @@ from edgert.lazy import errors, text
 from edgert.runtime import cache
 from edgert.runtime.cache import digest
 from edgert.runtime.forks import new_lock
-from edgert.runtime.interface import EntryPoint, describe_model
+from edgert.runtime.interface import EntryPoint
 from edgert.runtime.packed import Outline, PackedPlan
 
 if TYPE_CHECKING:
@@ -75,6 +75,8 @@ class OpenModel:
             key = cache.key_of("model", self.digest)
             described = cache.load(key)
             if described is None:
+                from edgert.runtime.describe import describe_model
+
                 described = describe_model(self.model)
                 self._store(key, described)
             self._entries = {name: EntryPoint(fields) for name, fields in described.items()}

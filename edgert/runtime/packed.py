@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Outline:
-    """What running needs to know of a plan. `outline_of` makes its fields, which the cache can hold."""
+    """What running needs to know of a plan. `describe.outline_of` makes its fields, which the cache can hold."""
 
     def __init__(self, fields: Mapping[str, Any]) -> None:
         self.fields = fields
@@ -36,39 +36,6 @@ class Outline:
         self.variables: Mapping[Hashable, tuple[int, Shape, str, int | None]] = fields["variables"]
         # A name for each graph that sets up the state, which is the same in every plan that has that graph.
         self.initializers: Sequence[str] = fields["initializers"]
-
-
-def outline_of(plan: ModelPlan) -> dict[str, Any]:
-    graph = plan.main.graph
-    inputs, outputs = ([graph.tensors[index] for index in indices] for indices in (graph.inputs, graph.outputs))
-    own = graph.tensors[: len(plan.model.graphs[plan.entry.graph].tensors)]
-    return {
-        "figures": figures_of(plan),
-        "state_bytes": plan.state.size,
-        "working_bytes": plan.working_bytes,
-        "inputs": [(tensor.shape, tensor.dtype.name) for tensor in inputs],
-        "outputs": [(tensor.shape, tensor.dtype.name) for tensor in outputs],
-        "dynamic_outputs": frozenset(at for at, tensor in enumerate(outputs) if tensor.dynamic),
-        "shapes": [None if tensor.dynamic else tensor.shape for tensor in own],
-        "constants": frozenset(index for index, tensor in enumerate(own) if tensor.data is not None),
-        "variables": {
-            key: (offset, t.shape, t.dtype.name, None if is_resource else t.zero_point if t.type == "int8" else 0)
-            for key, (t, offset, is_resource) in plan.state.variables.items()
-        },
-        "initializers": [
-            repr(sorted({op.id.partition(":")[0] for op in each.graph.operators})) for each in plan.graphs[1:]
-        ],
-    }
-
-
-def figures_of(plan: ModelPlan) -> dict[str, Any]:
-    return {
-        "device": plan.device.name,
-        "arena_bytes": plan.arena_bytes,
-        "io_bytes": plan.io_bytes,
-        "bound_bytes": plan.bound_bytes,
-        "weights_bytes": plan.model.weights_bytes,
-    }
 
 
 class PackedPlan:

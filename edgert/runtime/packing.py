@@ -11,7 +11,8 @@ from edgert.backends.native import current_isa
 from edgert.backends.native.image import Image
 from edgert.backends.protocol import Context
 from edgert.runtime import cache
-from edgert.runtime.packed import Outline, PackedPlan, outline_of
+from edgert.runtime.describe import outline_of
+from edgert.runtime.packed import Outline, PackedPlan
 from edgert.runtime.program import pack_graph, split_graph
 from edgert.runtime.settings import Settings, Variant, registered
 from edgert.runtime.weights import WeightsManager

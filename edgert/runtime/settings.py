@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections import namedtuple
+from typing import TYPE_CHECKING, Any
 
 from edgert.backends.native import VARIABLE, supported_isas
 from edgert.lazy import errors
@@ -21,14 +22,12 @@ if TYPE_CHECKING:
 registered: dict[str, object] = {}
 
 
-class Variant(NamedTuple):
-    """What needs a plan of its own."""
-
-    signature: str | None
-    shapes: tuple[Shape, ...]
-    layers: bool = False  # every operator of the file is kept apart, and shown to an observer
-    profiled: bool = False  # the same plan as without, packed so that each step can be timed
-    room: int | None = None  # the size of an arena that cannot grow, if the usual plan does not fit in it
+# What needs a plan of its own:
+#   signature, shapes  the entry point, and the shape of each of its inputs
+#   layers             every operator of the file is kept apart, and shown to an observer
+#   profiled           the same plan as without, packed so that each step can be timed
+#   room               the size of an arena that cannot grow, if the usual plan does not fit in it
+Variant = namedtuple("Variant", "signature shapes layers profiled room", defaults=(False, False, None))
 
 
 class Settings:

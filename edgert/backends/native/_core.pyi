@@ -18,7 +18,7 @@ def digest(*pieces: Any) -> str:
     """BLAKE2sp of contiguous buffers, one after another, in hex."""
 
 def survey(*folders: bytes) -> tuple[str, int, int]:
-    """Of the files below some folders, without hidden ones, bytecode and `.c` files: a digest of their names, sizes and
+    """Of the files below some folders, without hidden ones, bytecode and `csrc`: a digest of their names, sizes and
     times; their total size; and the latest time, in nanoseconds and not in the future, at which one was changed.
     """
 

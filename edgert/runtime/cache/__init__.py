@@ -136,9 +136,11 @@ def _is_plain(value: Any) -> bool:
 
 
 def code_folders() -> list[bytes]:
-    """A checkout has the bundled devices beside the packages, and an installation has them inside."""
+    """Of the C, only the records are read as files. The rest counts as the compiled module."""
+    names = ["edgert", "planner", "edgert/backends/native/csrc/records"]
+    # A checkout has the bundled devices beside the packages, and an installation has them inside.
     is_checkout = not os.path.isdir(os.path.join(ROOT, "planner", "configs"))
-    return [os.fsencode(os.path.join(ROOT, name)) for name in ("edgert", "planner", *["configs"] * is_checkout)]
+    return [os.fsencode(os.path.join(ROOT, name)) for name in names + ["configs"] * is_checkout]
 
 
 @cache
@@ -153,8 +155,8 @@ def code_contents() -> str:
     found = []
     for top in code_folders():
         for folder, below, names in os.walk(top):
-            below[:] = [name for name in below if name != b"__pycache__" and not name.startswith(b".")]
-            for name in (name for name in names if not name.startswith(b".") and not name.endswith(b".c")):
+            below[:] = [name for name in below if name not in (b"__pycache__", b"csrc") and not name.startswith(b".")]
+            for name in (name for name in names if not name.startswith(b".")):
                 with open(path := os.path.join(folder, name), "rb") as file:
                     found.append((path.removeprefix(top), digest(file.read())))
     return _key(sorted(found))

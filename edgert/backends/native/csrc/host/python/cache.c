@@ -45,11 +45,6 @@ typedef struct {
 
 static long long nanoseconds(struct timespec time) { return time.tv_sec * 1000000000LL + time.tv_nsec; }
 
-static bool is_c_source(const char *name) {
-    const char *dot = strrchr(name, '.');
-    return dot && !strcmp(dot, ".c");
-}
-
 /* False, with `errno` set, if anything below the folder cannot be read. */
 static bool visit(survey *s, int parent, const char *path, int depth) {
     int descriptor = depth < DEEPEST ? openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : (errno = ELOOP, -1);
@@ -62,7 +57,7 @@ static bool visit(survey *s, int parent, const char *path, int depth) {
     for (struct dirent *entry; is_good && (entry = readdir(folder));) {
         const char *name = entry->d_name;
         struct stat status;
-        if (name[0] == '.' || !strcmp(name, "__pycache__") || is_c_source(name)) continue;
+        if (name[0] == '.' || !strcmp(name, "__pycache__") || !strcmp(name, "csrc")) continue;
         if (!(is_good = !fstatat(descriptor, name, &status, 0))) break;
         ert_digest_add(&s->hasher, name, strlen(name) + 1);
         if (S_ISDIR(status.st_mode)) {

@@ -1,0 +1,76 @@
+"""Describes models and plans in built-in types, for `interface` and `Outline` to read and for the cache to hold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from planner.graph import Model, Tensor, has_storage
+from planner.lower.entry import find_entry
+
+if TYPE_CHECKING:
+    from planner.plan import ModelPlan
+
+
+def describe_model(model: Model) -> dict[str | None, dict[str, Any]]:
+    """The fields of each `EntryPoint`, by signature. None is the first subgraph."""
+    described = {}
+    for name in (None, *(each.name for each in model.signatures)):
+        entry = find_entry(model, name)
+        tensors = model.graphs[entry.graph].tensors
+        ends = {index: describe_tensor(tensors[index]) for index in (*entry.inputs, *entry.outputs)}
+        described[name] = {**entry._asdict(), "tensors": ends}
+    return described
+
+
+def describe_tensor(tensor: Tensor) -> Sequence[Any]:
+    """The arguments of its `TensorInfo`."""
+    scales, zero_points, axis = tensor.quantization or ((), (), 0)
+    storage = tensor.dtype.name if has_storage(tensor.type) else None
+    quantization = (_listed(scales), _listed(zero_points), axis)
+    role = "variable" if tensor.variable else "computed" if tensor.data is None else "constant"
+    sparsity = _listed(tensor.sparsity or {})
+    return tensor.name, tensor.type, storage, role, tensor.shape, tensor.signature, quantization, sparsity
+
+
+def _listed(value: Any) -> Any:
+    """The same with lists in place of arrays."""
+    if hasattr(value, "items"):
+        return {key: _listed(item) for key, item in value.items()}
+    return list(map(_listed, value)) if isinstance(value, list | tuple) else np.asarray(value).tolist()
+
+
+def outline_of(plan: ModelPlan) -> dict[str, Any]:
+    """The fields of its `Outline`."""
+    graph = plan.main.graph
+    inputs, outputs = ([graph.tensors[index] for index in indices] for indices in (graph.inputs, graph.outputs))
+    own = graph.tensors[: len(plan.model.graphs[plan.entry.graph].tensors)]
+    return {
+        "figures": figures_of(plan),
+        "state_bytes": plan.state.size,
+        "working_bytes": plan.working_bytes,
+        "inputs": [(tensor.shape, tensor.dtype.name) for tensor in inputs],
+        "outputs": [(tensor.shape, tensor.dtype.name) for tensor in outputs],
+        "dynamic_outputs": frozenset(at for at, tensor in enumerate(outputs) if tensor.dynamic),
+        "shapes": [None if tensor.dynamic else tensor.shape for tensor in own],
+        "constants": frozenset(index for index, tensor in enumerate(own) if tensor.data is not None),
+        "variables": {
+            key: (offset, t.shape, t.dtype.name, None if is_resource else t.zero_point if t.type == "int8" else 0)
+            for key, (t, offset, is_resource) in plan.state.variables.items()
+        },
+        "initializers": [
+            repr(sorted({op.id.partition(":")[0] for op in each.graph.operators})) for each in plan.graphs[1:]
+        ],
+    }
+
+
+def figures_of(plan: ModelPlan) -> dict[str, Any]:
+    return {
+        "device": plan.device.name,
+        "arena_bytes": plan.arena_bytes,
+        "io_bytes": plan.io_bytes,
+        "bound_bytes": plan.bound_bytes,
+        "weights_bytes": plan.model.weights_bytes,
+    }
