@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from edgert.runtime.memory import allocate
+from edgert.runtime.arena import allocate
 from edgert.runtime.model import open_model
 from edgert.runtime.settings import Variant, plain_options
 

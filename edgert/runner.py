@@ -93,6 +93,10 @@ class Runner(Workspace):
                 submitter = self._submitter = self._submitter or Submitter(self._open())
         return submitter.submit(inputs, keywords)
 
+    def _cache_key(self) -> str | None:
+        bindings = self._open()
+        return bindings.settings.key(bindings.opened.digest, bindings.first.variant)
+
     def close(self) -> None:
         """Waits for submitted runs, then lets go of the arena, and of the weights if nothing else uses them."""
         super().close()

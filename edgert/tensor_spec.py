@@ -11,8 +11,7 @@ from edgert.lazy import errors
 from edgert.numerics.fixedpoint import round_half_away
 
 if TYPE_CHECKING:
-    from edgert.runtime.interface import EntryPoint, TensorInfo
-    from edgert.runtime.packed import Outline
+    from edgert.runtime.interface import EntryPoint, Outline, TensorInfo
     from planner.graph import Array, Shape
 
 

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from edgert.lazy import errors
-from edgert.runtime.arena import Arena
-from edgert.runtime.binding import Binding, Bindings
+from edgert.runtime.arena import Arena, allocate
+from edgert.runtime.binding import KEPT_BYTES, Binding
 from edgert.runtime.settings import Variant
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
-    from edgert.runtime.environment import Event, Observer
+    from edgert.runtime.binding import PackedPlan
+    from edgert.runtime.environment import Environment, Event, Observer
     from edgert.runtime.model import OpenModel
     from edgert.runtime.settings import Settings
     from edgert.tensor_spec import TensorSpec
@@ -156,3 +157,69 @@ class Workspace:
                 array[...] = results[at]
                 results[at] = array
         return tuple(results)
+
+
+class Bindings:
+    """A workspace's plans: one for each variant that has run lately. The caller holds the arena's turn."""
+
+    def __init__(self, opened: OpenModel, settings: Settings, first: PackedPlan, arena: Arena) -> None:
+        self.opened, self.settings, self.arena = opened, settings, arena
+        self.first = first  # the runner's own plan, which is never let go of
+        self._kept: dict[Variant, Binding] = {}  # the least recently used first
+        self._initialized: set[str] = set()
+        self._environment: Environment | None = None
+
+    def reset(self, *, resources: bool) -> None:
+        self.arena.clear(resources=resources)
+        if resources:
+            self._initialized.clear()
+
+    def take_resources(self, old: Bindings) -> None:
+        """Goes on from the resource variables of another workspace of the model, whose state is laid out otherwise."""
+        for key, (_, _, _, quiet) in self.arena.variables.items():
+            if quiet is None:
+                self.arena.variable(key)[...] = old.arena.variable(key)
+        self._initialized = set(old._initialized)
+
+    def ready(self) -> Binding | None:
+        """The binding that was used last, if it is one native call."""
+        last = next(reversed(self._kept.values()))
+        return last if last.is_direct else None
+
+    def find(self, variant: Variant) -> Binding:
+        """Plans, packs and binds the variant where that has not been done, and sets up the state that it needs."""
+        binding = self._kept.pop(variant, None) or self._new(variant)
+        self._kept[variant] = binding
+        if not binding.executors:
+            self._bind(binding)
+        # Signatures share variables, so each subgraph that sets them up runs once for all.
+        for number, name in enumerate(binding.packed.outline.initializers, 1):
+            if name not in self._initialized:
+                binding.run_graph(number)
+                self._initialized.add(name)
+        return binding
+
+    def _new(self, variant: Variant) -> Binding:
+        packed, room = self.opened.packed(self.settings, variant), len(self.arena.whole)
+        is_first = variant._replace(profiled=False) == self.first.variant
+        if self.arena.lent and not variant.layers and not is_first and packed.outline.arena_bytes > room:
+            packed = self.opened.packed(self.settings, variant._replace(room=room))
+        binding = Binding(packed, self.opened.entry(variant.signature).output_names)
+        total = binding.bytes + sum(each.bytes for each in self._kept.values())
+        # The last one stays too, so that two large plans can take turns.
+        while total > KEPT_BYTES and len(self._kept) > 1:
+            total -= self._kept.pop(next(iter(self._kept))).bytes
+        return binding
+
+    def _bind(self, binding: Binding) -> None:
+        packed, arena = binding.packed, self.arena
+        size = packed.outline.working_bytes
+        if not packed.variant.layers and size > len(arena.working):
+            for other in self._kept.values():
+                other.unbind()
+        working = allocate(size) if packed.variant.layers else arena.room(size)
+        if packed.programs and self._environment is None:
+            from edgert.runtime.environment import Environment
+
+            self._environment = Environment(self.settings.max_iterations)
+        binding.bind(working, arena.state, self.settings, self._environment if packed.programs else None)

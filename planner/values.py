@@ -7,6 +7,8 @@ quarter of the time to the first result. To a type checker, the names here are t
 from __future__ import annotations
 
 import collections
+from functools import cache
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 if TYPE_CHECKING:
@@ -15,18 +17,45 @@ if TYPE_CHECKING:
     from typing import NamedTuple as NamedTuple
 else:
 
+    class _Fields(tuple):
+        __slots__ = ()
+
+        @classmethod
+        def _make(cls, items: Any) -> Any:
+            return cls(*items)
+
+        def _replace(self, /, **changes: Any) -> Any:
+            made = tuple.__new__(type(self), map(changes.pop, self._fields, self))
+            if changes:
+                raise ValueError(f"a {type(self).__name__} has no field {', '.join(changes)}")
+            return made
+
+        def _asdict(self) -> dict[str, Any]:
+            return dict(zip(self._fields, self, strict=True))
+
+        def __getnewargs__(self) -> tuple[Any, ...]:
+            return tuple(self)
+
+        def __repr__(self) -> str:
+            return _shown(self)
+
+    @cache
+    def _template(count: int) -> Any:
+        return collections.namedtuple("Template", [f"field{at}" for at in range(count)])
+
     class _NamedTupleType(type):
-        """Skips compiling each annotation, which is most of what `typing.NamedTuple` spends."""
+        """Compiles nothing for a class: its constructor and getters are those of any named tuple as long, renamed."""
 
         def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> type:
             if not bases:
                 return super().__new__(cls, name, bases, namespace)
-            fields = namespace["__annotations__"]
-            defaults = [namespace.pop(field) for field in fields if field in namespace]
-            made = collections.namedtuple(name, fields, defaults=defaults)
-            for key, member in namespace.items():
-                setattr(made, key, member)
-            return made
+            fields = tuple(namespace["__annotations__"])
+            defaults = tuple(namespace[field] for field in fields if field in namespace)
+            template = _template(len(fields))
+            code = template.__new__.__code__.replace(co_varnames=("_cls", *fields))
+            namespace |= {field: vars(template)[own] for field, own in zip(fields, template._fields, strict=True)}
+            namespace["__new__"] = FunctionType(code, template.__new__.__globals__, name, defaults)
+            return type(name, (_Fields,), namespace | {"__slots__": (), "_fields": fields, "__match_args__": fields})
 
     class NamedTuple(metaclass=_NamedTupleType):
         pass
@@ -80,4 +109,8 @@ class Value:
         return type(self), tuple(getattr(self, field) for field in self._fields)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{field}={getattr(self, field)!r}' for field in self._fields)})"
+        return _shown(self)
+
+
+def _shown(value: Any) -> str:
+    return f"{type(value).__name__}({', '.join(f'{field}={getattr(value, field)!r}' for field in value._fields)})"

@@ -38,7 +38,7 @@ def measure(
     python: str = sys.executable,
     environment: Mapping[str, str] | None = None,
 ) -> Figures:
-    """`package` is "edgert", with Runner's keywords, or a peer's, with `kernels` and `threads`."""
+    """`keywords` are `kernels` and `threads` for any package's Interpreter, or else those of edgert's Runner."""
     request = {
         "package": package,
         "root": str(Path(probe.__file__).parents[2]),

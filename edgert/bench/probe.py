@@ -21,8 +21,8 @@ _RUNS_FOR_MEMORY = 2  # after the first, for whatever a runtime allocates late
 def peer_call(package: str, model: str, kernels: str, threads: int, inputs: list[Any]) -> Callable[[], object]:
     """One run of a peer's interpreter, from numpy inputs to numpy outputs."""
     module = import_module(f"{package}.interpreter")
-    resolver = getattr(module.OpResolverType, kernels)
-    interpreter = module.Interpreter(model_path=model, num_threads=threads, experimental_op_resolver_type=resolver)
+    choice = {} if kernels == "AUTO" else {"experimental_op_resolver_type": getattr(module.OpResolverType, kernels)}
+    interpreter = module.Interpreter(model_path=model, num_threads=threads, **choice)
     given = list(zip((detail["index"] for detail in interpreter.get_input_details()), inputs, strict=True))
     for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
         if tuple(detail["shape"]) != array.shape:
@@ -62,9 +62,10 @@ def _peak_resident_bytes() -> int | None:
 
 
 def _load(request: dict[str, Any], inputs: list[Any]) -> Callable[[], object]:
-    if request["package"] != "edgert":
+    if request["package"] == "edgert":
+        sys.path.insert(0, request["root"])
+    if "kernels" in request["keywords"]:
         return peer_call(request["package"], request["model"], inputs=inputs, **request["keywords"])
-    sys.path.insert(0, request["root"])
     runner = import_module("edgert").Runner(request["model"], **request["keywords"])
     return lambda: runner.run(*inputs)
 

@@ -19,6 +19,8 @@ from edgert.check.worker import PACKAGES
 from edgert.cli.options import add_plan_options, plan_keywords, require_other_file
 from edgert.cli.output import YES, note, print_json, print_table, say
 from edgert.planning import details
+from edgert.runtime import cache
+from edgert.runtime.packing import is_whole
 from edgert.runtime.profile import profile, record, trace
 from planner.errors import InputError, UnsupportedError
 from planner.files import write_atomically
@@ -63,6 +65,7 @@ def main(args: argparse.Namespace) -> int:
             "arena_bytes": plan.arena_bytes,
             "io_bytes": plan.io_bytes,
             "weights_bytes": plan.weights_bytes,
+            "cached": is_whole(cache.load(runner._cache_key())),
         }
         if args.profile:
             document["operators"] = [each._asdict() for each in profile(runner, inputs, args.seconds)]
@@ -126,7 +129,8 @@ def _print(document: Document, args: argparse.Namespace) -> None:
     header = ("", "median ms", "best ms", "time / edgert's", "resident MB", "first result ms", "runs")
     print_table([(name, *_figures(row)) for name, row in rows], header, align="<>>>>>>")
     say()
-    say("Resident memory is the peak above importing numpy. The first result includes imports, and edgert's planning.")
+    say("Resident memory is the peak above importing numpy. The first result includes imports.")
+    say(f"edgert started {'from its cache' if document['cached'] else 'by planning, without its cache'}.")
     for error in dict.fromkeys(row["error"] for row in peers if "error" in row):
         say(error)
     if not peers and not args.no_peer:

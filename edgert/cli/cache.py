@@ -11,7 +11,7 @@ from edgert.cli.options import add_plan_options, plan_keywords
 from edgert.cli.output import YES, print_json, print_table, say
 from edgert.runtime import cache
 from edgert.runtime.cache import ENTRY, MOST_BYTES, VARIABLE, location
-from edgert.runtime.cache.writing import open_folder, own_files, remove, seal
+from edgert.runtime.cache_writer import open_folder, own_files, remove, seal
 from edgert.runtime.packing import is_whole
 from edgert.runtime.settings import plain_options
 from planner.device.sizes import format_size
@@ -67,8 +67,7 @@ def _fill(models: list[str], keywords: dict[str, Any]) -> None:
     keys = {}
     for model in models:
         with edgert.Runner(model, **keywords) as runner:
-            bindings = runner._open()
-            keys[model] = bindings.settings.key(bindings.opened.digest, bindings.first.variant)
+            keys[model] = runner._cache_key()
     for model, key in keys.items():
         if not is_whole(cache.load(key)):
             limit = format_size(MOST_BYTES)

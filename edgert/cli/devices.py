@@ -6,7 +6,8 @@ import argparse
 
 from edgert.cli.output import YES, print_json, print_table, say
 from edgert.runtime.plans import find_device
-from planner.device import Device, bundled_devices, device_to_json, load_device
+from planner.device import Device, bundled_devices, load_device
+from planner.device.document import device_to_json
 from planner.device.sizes import format_size
 
 _HERE = "(default)"

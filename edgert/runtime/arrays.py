@@ -11,7 +11,7 @@ from edgert.lazy import errors, graph
 from edgert.runtime.interface import EntryPoint, TensorInfo, input_position
 
 if TYPE_CHECKING:
-    from edgert.runtime.packed import Outline
+    from edgert.runtime.interface import Outline
     from planner.graph import Array, Shape
 
 

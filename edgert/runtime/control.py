@@ -9,8 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from edgert.backends.protocol import WORKING, Placed, Timing
+from edgert.runtime.arena import view
 from edgert.runtime.environment import Environment
-from edgert.runtime.memory import view
 from edgert.runtime.tensors import DynamicTensor, Frame, Resizable, Through
 from planner.capabilities import OBSERVE
 from planner.errors import InputError, ModelError

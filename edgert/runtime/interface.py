@@ -1,4 +1,4 @@
-"""What a program sees of a model: its entry points, and their inputs and outputs, as data that the cache can hold."""
+"""What running needs to know of a model and its plans, as data that the cache can hold, without the planner's types."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from edgert.lazy import errors, graph
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Hashable, Mapping, Sequence
 
     from planner.graph import Shape, Tensor
 
@@ -78,6 +78,28 @@ class EntryPoint:
                 raise errors.InputError(f"input {name!r} is {tensor}, so it cannot take the shape {list(shape)}")
             shapes[position] = shape
         return tuple(shapes)
+
+
+class Outline:
+    """What running needs to know of a plan. `describe.outline_of` makes its fields, which the cache can hold."""
+
+    def __init__(self, fields: Mapping[str, Any]) -> None:
+        self.fields = fields
+        self.figures: dict[str, Any] = fields["figures"]  # those of a public `Plan`
+        self.arena_bytes: int = self.figures["arena_bytes"]
+        self.state_bytes: int = fields["state_bytes"]
+        self.working_bytes: int = fields["working_bytes"]
+        # The shape and the dtype of each.
+        self.inputs = [(shape, np.dtype(name)) for shape, name in fields["inputs"]]
+        self.outputs = [(shape, np.dtype(name)) for shape, name in fields["outputs"]]
+        self.dynamic_outputs: frozenset[int] = fields["dynamic_outputs"]  # by position
+        # By the file's indices: each tensor's shape, or None if that depends on data, and those that are constant.
+        self.shapes: Sequence[Shape | None] = fields["shapes"]
+        self.constants: frozenset[int] = fields["constants"]
+        # The offset, shape and dtype of each variable, and the value that resets it, which a resource has none of.
+        self.variables: Mapping[Hashable, tuple[int, Shape, str, int | None]] = fields["variables"]
+        # A name for each graph that sets up the state, which is the same in every plan that has that graph.
+        self.initializers: Sequence[str] = fields["initializers"]
 
 
 def input_position(entry: Any, name: str) -> int:

@@ -37,7 +37,7 @@ def _remembered(parts: object, compute: Callable[[], Any], path: object = None) 
     key = current_key()
     value = cache.load(key)
     if value is None:
-        from edgert.runtime.cache.writing import store
+        from edgert.runtime.cache_writer import store
 
         value = compute()
         key = key if key == current_key() else None

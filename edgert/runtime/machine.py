@@ -64,7 +64,7 @@ def _architecture() -> str:
 
 def _first_cpu() -> dict[str, str]:
     block = _read("/proc/cpuinfo").decode(errors="replace").partition("\n\n")[0]
-    pairs = (line.partition(":") for line in block.splitlines())
+    pairs = [line.partition(":") for line in block.splitlines() if line.startswith(("model name", "flags", "CPU part"))]
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 

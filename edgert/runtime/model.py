@@ -13,10 +13,10 @@ from weakref import WeakValueDictionary
 from edgert.backends.native.image import Image
 from edgert.lazy import errors, text
 from edgert.runtime import cache
+from edgert.runtime.binding import PackedPlan
 from edgert.runtime.cache import digest
 from edgert.runtime.forks import new_lock
-from edgert.runtime.interface import EntryPoint
-from edgert.runtime.packed import Outline, PackedPlan
+from edgert.runtime.interface import EntryPoint, Outline
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -137,7 +137,7 @@ class OpenModel:
         return packed
 
     def _store(self, key: str | None, value: object, weights: tuple[str, Sequence[Any]] | None = None) -> None:
-        from edgert.runtime.cache.writing import store
+        from edgert.runtime.cache_writer import store
 
         if key and self._is_unchanged():
             store(key, value, self._mode, weights)

@@ -11,15 +11,16 @@ from edgert.backends.native import current_isa
 from edgert.backends.native.image import Image
 from edgert.backends.protocol import Context
 from edgert.runtime import cache
+from edgert.runtime.binding import PackedPlan
 from edgert.runtime.describe import outline_of
-from edgert.runtime.packed import Outline, PackedPlan
+from edgert.runtime.interface import Outline
 from edgert.runtime.program import pack_graph, split_graph
 from edgert.runtime.settings import Settings, Variant, registered
 from edgert.runtime.weights import WeightsManager
 from planner.capabilities import HOST
 from planner.plan import GraphPlan, ModelPlan
 
-# What Python's objects take for each operator and each step of a packed plan, as tracemalloc shows it on real models.
+# What Python's objects take for each operator and each step of a packed plan, to within a factor of two on real models.
 _OPERATOR_BYTES = 5_000
 _STEP_BYTES = 250
 
@@ -84,7 +85,7 @@ def _region_starts(plan: GraphPlan) -> list[int]:
 
 
 def cache_entry(packed: PackedPlan, settings: Settings) -> tuple[dict[str, Any], tuple[str, list[Any]] | None]:
-    """The entry and, if it has Images and not only the layouts, the digest and the pieces of their constants."""
+    """The entry and, if it has Images and not only the layouts, the name and the pieces of their constants."""
     from planner.plan.layouts import to_document
 
     plan = packed.plan()
@@ -100,7 +101,7 @@ def cache_entry(packed: PackedPlan, settings: Settings) -> tuple[dict[str, Any],
     if not packed.images or plan.backends != ("native", "numpy") or not kinds.isdisjoint(registered):
         return entry, None
     from edgert.backends.native.packing import join_constants
-    from edgert.runtime.cache.writing import has_room_for
+    from edgert.runtime.cache_writer import has_room_for
 
     programs, pieces = join_constants(packed.images)
     pieces.append(b"\0")  # an empty file cannot be mapped
@@ -108,7 +109,7 @@ def cache_entry(packed: PackedPlan, settings: Settings) -> tuple[dict[str, Any],
     if not has_room_for(size):
         return entry, None
     images = [(program, each.step_count, each.culprits) for program, each in zip(programs, packed.images, strict=True)]
-    name = cache.digest(*pieces)
+    name = cache.weights_name(pieces)
     return entry | {"images": images, "weights": name, "weights_bytes": size}, (name, pieces)
 
 

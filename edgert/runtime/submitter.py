@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from edgert.runtime.binding import Bindings
-from edgert.workspace import Workspace
+from edgert.workspace import Bindings, Workspace
 from planner.graph import Array
 
 _MOST_WORKSPACES = 8

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from edgert.runtime.memory import allocate, view
+from edgert.runtime.arena import allocate, view
 from planner.errors import BudgetError, InputError
 from planner.graph import Array, Shape, Tensor, describe
 from planner.plan.steps import FIRST_IO

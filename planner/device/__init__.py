@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 
 from planner.device.description import Device, Region
-from planner.device.document import device_from_json, device_to_json, nearest_hint
 from planner.errors import DeviceError
 from planner.text import quoted
 
-__all__ = ["Device", "Region", "bundled_devices", "device_from_json", "device_to_json", "load_device"]
+__all__ = ["Device", "Region", "bundled_devices", "load_device"]
 
 _SUFFIX = ".yaml"
 
@@ -26,6 +25,8 @@ def load_device(spec: str | os.PathLike[str] | Device) -> Device:
     if name in bundled and (name == path.lower() or not os.path.isfile(path)):
         path = bundled[name]
     elif not os.path.exists(path):
+        from planner.device.document import nearest_hint
+
         raise DeviceError(
             f"{quoted(path, 4096)} is neither a file nor a bundled device."
             f"{nearest_hint(os.path.basename(name), list(bundled))} The bundled devices are {', '.join(bundled)}"

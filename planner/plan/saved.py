@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from planner.capabilities import RUNTIME, Capabilities
-from planner.device import Device, device_from_json, device_to_json
+from planner.device import Device
+from planner.device.document import device_from_json, device_to_json
 from planner.errors import Error, ModelError, blame
 from planner.files import read_text
 from planner.graph import Model

@@ -8,7 +8,8 @@ import pytest
 
 from edgert.runtime import machine
 from edgert.runtime.plans import device_of, find_device
-from planner.device import Device, Region, bundled_devices, device_from_json, device_to_json, load_device
+from planner.device import Device, Region, bundled_devices, load_device
+from planner.device.document import device_from_json, device_to_json
 from planner.errors import DeviceError
 from tests.support.environment import ROOT
 
@@ -146,7 +147,7 @@ def test_damaged_json_is_refused(value):
 
 def test_detection_is_repeatable_and_needs_no_yaml():
     program = (
-        "import sys; from planner.device import *; from edgert.runtime.plans import find_device;"
+        "import sys; from planner.device.document import *; from edgert.runtime.plans import find_device;"
         " device = find_device(None);"
         "device_from_json(device_to_json(device)); print(device, 'yaml' in sys.modules)"
     )

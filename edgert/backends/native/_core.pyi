@@ -17,6 +17,9 @@ def pack(kernel: str, isa: str, params: bytes, arrays: tuple[Array | None, ...],
 def digest(*pieces: Any) -> str:
     """BLAKE2sp of contiguous buffers, one after another, in hex."""
 
+def checksum(*pieces: Any) -> str:
+    """32 hex digits that accidental damage to the buffers changes."""
+
 def survey(*folders: bytes) -> tuple[str, int, int]:
     """Of the files below some folders, without hidden ones, bytecode and `csrc`: a digest of their names, sizes and
     times; their total size; and the latest time, in nanoseconds and not in the future, at which one was changed.

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from edgert.backends.native.records import read_records
 from edgert.numerics.fixedpoint import flip_of
-from edgert.runtime.memory import allocate
+from edgert.runtime.arena import allocate
 from edgert.runtime.weights import Lease, Transform
 from planner.capabilities import Needs, no_needs, no_refusal
 from planner.graph import Array, Node, Tensor

@@ -50,7 +50,7 @@ _usual = 0  # the count to put back, or 0 if it is in place
 
 def limited(threads: int, function: Callable[..., _Result], *arguments: Any) -> _Result:
     """Calls the function with at most `threads` threads in each matrix product."""
-    if _build == _PTHREADS:
+    if _build == _PTHREADS and (_usual or _get_count() > threads):
         run = object()
         try:
             _change(run, threads)

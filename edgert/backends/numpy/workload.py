@@ -12,7 +12,7 @@ import numpy as np
 from edgert.backends.numpy.evaluate import evaluator, kernel_of, refusal, with_values, within_threads
 from edgert.backends.numpy.kernel import Replayable, Rows, Work
 from edgert.backends.protocol import WORKING, Address, Context, Placed, Segment, Timing
-from edgert.runtime.memory import view
+from edgert.runtime.arena import view
 from edgert.runtime.tensors import NOTHING, Frame
 from planner.capabilities import Needs
 from planner.errors import ModelError, UnsupportedError, blame

@@ -14,7 +14,7 @@ from edgert.backends.tosa import tools
 from edgert.backends.tosa.lowering import RULES, refusal
 from edgert.backends.tosa.segments import Compiled, Place, compile_operators
 from edgert.numerics.fixedpoint import BYTES
-from edgert.runtime.memory import view
+from edgert.runtime.arena import view
 from edgert.runtime.tensors import Frame
 from edgert.runtime.weights import Transform
 from planner.capabilities import Capabilities

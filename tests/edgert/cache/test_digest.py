@@ -1,4 +1,4 @@
-"""The compiled hash is BLAKE2sp, however its input is cut."""
+"""The compiled hash and checksum follow their definitions, however their input is cut."""
 
 import hashlib
 
@@ -24,3 +24,16 @@ def test_equals_the_standard():
     for size in (*range(1700), 100_000, 2**20):
         content, (first, second) = rng.bytes(size), sorted(rng.integers(0, size + 1, 2))
         assert digest(content[:first], content[first:second], content[second:]) == blake2sp(content), size
+
+
+def test_the_checksum_is_two_sums_of_words():
+    isas()
+    from edgert.backends.native._core import checksum
+
+    rng = np.random.default_rng(0)
+    for size in (*range(300), 100_001):
+        content, (first, second) = rng.bytes(size), sorted(rng.integers(0, size + 1, 2))
+        words = np.frombuffer(content + bytes(-size % 4), "<u4").tolist()
+        weighted = sum(word * position for position, word in enumerate(words, 1)) % 2**64
+        expected = f"{size + sum(words):016x}{weighted:016x}"
+        assert checksum(content[:first], content[first:second], content[second:]) == expected, size

@@ -147,8 +147,9 @@ def _in_new_process(function):
 
 
 def _started_workers(threads):
+    bound = Bound(threads)  # working out the right answer with numpy may start BLAS's threads
     before = set(os.listdir("/proc/self/task"))
-    assert Bound(threads).is_right()
+    assert bound.is_right()
     return set(os.listdir("/proc/self/task")) - before
 
 

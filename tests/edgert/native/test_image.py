@@ -10,7 +10,7 @@ from edgert.backends.native import records
 from edgert.backends.native.image import Image, ImageExecutor
 from edgert.backends.native.packing import C, join_constants
 from edgert.planning import details
-from edgert.runtime.memory import allocate
+from edgert.runtime.arena import allocate
 from edgert.runtime.packing import pack_images
 from planner.device import Device, Region
 from tests.edgert.native.harness import context, isas

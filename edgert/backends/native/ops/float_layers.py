@@ -9,7 +9,7 @@ import numpy as np
 from edgert.backends.native.lowering import Call, Lowering, Target, plain, row_count, window_params, window_refusal
 from edgert.backends.native.ops.vectors import FLOAT, MOST_BYTE_TERMS, byte_matrix, float_range
 from edgert.backends.native.records import read_records
-from edgert.runtime.memory import allocate
+from edgert.runtime.arena import allocate
 from edgert.runtime.weights import Transform
 from planner.capabilities import Needs
 from planner.graph import Array, Node, align

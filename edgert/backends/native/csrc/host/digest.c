@@ -6,6 +6,7 @@
 enum { LANES = ERT_DIGEST_LANES, BLOCK = ERT_DIGEST_BLOCK, STRIPE = ERT_DIGEST_STRIPE };
 
 typedef uint32_t lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef uint32_t unaligned_word __attribute__((aligned(1), may_alias));
 
 static const uint32_t START[8] = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
                                   0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19};
@@ -24,8 +25,10 @@ typedef struct {
 
 ERT_INLINE void compress(uint32_t state[8][LANES], const uint8_t *stripe, const marks *m) {
     lanes words[16], v[16];
-    for (int i = 0; i < 16; i++)
-        for (int lane = 0; lane < LANES; lane++) memcpy((uint8_t *)&words[i] + 4 * lane, stripe + lane * BLOCK + 4 * i, 4);
+    for (int i = 0; i < 16; i++) {
+        const unaligned_word *w = (const unaligned_word *)stripe + i;
+        words[i] = (lanes){w[0], w[16], w[32], w[48], w[64], w[80], w[96], w[112]};
+    }
     for (int i = 0; i < 8; i++) v[i] = *(lanes *)state[i], v[8 + i] = (lanes){0} + START[i];
     v[12] ^= *(const lanes *)m->low;
     v[13] ^= *(const lanes *)m->high;
@@ -82,16 +85,22 @@ void ert_digest_start(ert_hasher *hasher) {
     hasher->stripes = hasher->waiting = 0;
 }
 
+/* For a stripe that is not the last of any lane. */
+static void take_stripe(ert_hasher *hasher, compress_function *take, const uint8_t *stripe) {
+    marks m;
+    hasher->stripes++;
+    for (int lane = 0; lane < LANES; lane++) mark(&m, lane, hasher->stripes * BLOCK, false, false);
+    take(hasher->state, stripe, &m);
+}
+
 void ert_digest_add(ert_hasher *hasher, const void *bytes, size_t size) {
     compress_function *take = fastest();
     for (const uint8_t *from = bytes; size;) {
-        if (hasher->waiting == sizeof hasher->buffer) {
-            marks m;
-            hasher->stripes++;
-            for (int lane = 0; lane < LANES; lane++) mark(&m, lane, hasher->stripes * BLOCK, false, false);
-            take(hasher->state, hasher->buffer, &m);
-            memcpy(hasher->buffer, hasher->buffer + STRIPE, hasher->waiting = STRIPE);
+        while (hasher->waiting && hasher->waiting % STRIPE == 0 && hasher->waiting + size > 2 * STRIPE) {
+            take_stripe(hasher, take, hasher->buffer);
+            memcpy(hasher->buffer, hasher->buffer + STRIPE, hasher->waiting -= STRIPE);
         }
+        for (; !hasher->waiting && size > 2 * STRIPE; from += STRIPE, size -= STRIPE) take_stripe(hasher, take, from);
         size_t room = sizeof hasher->buffer - hasher->waiting, count = size < room ? size : room;
         memcpy(hasher->buffer + hasher->waiting, from, count);
         hasher->waiting += count, from += count, size -= count;
@@ -122,4 +131,24 @@ void ert_digest_finish(ert_hasher *hasher, uint8_t digest[ERT_DIGEST_BYTES]) {
         take(hasher->state, hasher->buffer, &m);
     }
     for (int i = 0; i < 8; i++) memcpy(digest + 4 * i, &hasher->state[i][0], 4);
+}
+
+static void add_byte(ert_checksum *checksum, uint8_t byte) {
+    uint64_t part = (uint64_t)byte << checksum->bytes % 4 * 8;
+    checksum->sum += part;
+    checksum->weighted_sum += part * (checksum->bytes++ / 4 + 1);
+}
+
+void ert_checksum_add(ert_checksum *checksum, const void *bytes, size_t size) {
+    const uint8_t *from = bytes;
+    for (; size && checksum->bytes % 4; size--) add_byte(checksum, *from++);
+    /* Adding up the running sum counts word i of n, from 0, n - i times, which spares a multiplication for each. */
+    uint64_t sum = 0, running = 0;
+    size_t words = size / 4;
+    ERT_UNROLL
+    for (size_t i = 0; i < words; i++) running += sum += ((const unaligned_word *)from)[i];
+    checksum->bytes += 4 * words;
+    checksum->sum += sum;
+    checksum->weighted_sum += sum * (checksum->bytes / 4 + 1) - running;
+    for (size_t at = 4 * words; at < size; at++) add_byte(checksum, from[at]);
 }

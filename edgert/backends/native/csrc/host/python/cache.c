@@ -4,6 +4,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -36,6 +38,20 @@ PyObject *ert_python_digest(PyObject *module, PyObject *const *pieces, Py_ssize_
         PyBuffer_Release(&view);
     }
     return in_hex(&hasher);
+}
+
+PyObject *ert_python_checksum(PyObject *module, PyObject *const *pieces, Py_ssize_t count) {
+    (void)module;
+    ert_checksum checksum = {0};
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_buffer view;
+        if (PyObject_GetBuffer(pieces[i], &view, PyBUF_SIMPLE) < 0) return NULL;
+        ert_checksum_add(&checksum, view.buf, (size_t)view.len);
+        PyBuffer_Release(&view);
+    }
+    char text[33];
+    snprintf(text, sizeof text, "%016" PRIx64 "%016" PRIx64, checksum.bytes + checksum.sum, checksum.weighted_sum);
+    return PyUnicode_FromString(text);
 }
 
 typedef struct {
@@ -84,7 +100,10 @@ PyObject *ert_python_survey(PyObject *module, PyObject *const *paths, Py_ssize_t
     for (Py_ssize_t i = 0; i < count; i++) {
         const char *path = PyBytes_AsString(paths[i]);
         if (!path) return NULL;
-        if (!visit(&s, AT_FDCWD, path, 0)) return PyErr_SetFromErrno(PyExc_OSError);
+        PyThreadState *thread = PyEval_SaveThread();
+        bool is_good = visit(&s, AT_FDCWD, path, 0);
+        PyEval_RestoreThread(thread);
+        if (!is_good) return PyErr_SetFromErrno(PyExc_OSError);
     }
     return Py_BuildValue("NLL", in_hex(&s.hasher), s.bytes, s.newest);
 }

@@ -102,6 +102,7 @@ static PyMethodDef functions[] = {
     {"isas", isas, METH_NOARGS, NULL},
     {"pack", pack, METH_VARARGS, NULL},
     {"digest", FAST(ert_python_digest), NULL},
+    {"checksum", FAST(ert_python_checksum), NULL},
     {"survey", FAST(ert_python_survey), NULL},
     {0},
 };

@@ -43,6 +43,7 @@ PyObject *ert_task_expect(PyObject *self, PyObject *args);
 PyObject *ert_task_direct(PyObject *self, PyObject *const *args, Py_ssize_t count);
 
 PyObject *ert_python_digest(PyObject *module, PyObject *const *pieces, Py_ssize_t count);
+PyObject *ert_python_checksum(PyObject *module, PyObject *const *pieces, Py_ssize_t count);
 PyObject *ert_python_survey(PyObject *module, PyObject *const *paths, Py_ssize_t count);
 
 #endif

@@ -1,9 +1,9 @@
 """Reads what earlier starts worked out. Like bytecode, the cache can be deleted at any time.
 
 An entry is a value of built-in types under a key, which is a digest of edgert's code and of all else that the value
-depends on. Packed weights lie in files of their own, named by their digest, so that plans for several shapes share one
-and processes share its pages. Whatever goes wrong is a miss, and never an error. Without the compiled module there is
-no cache.
+depends on. Packed weights lie in files of their own, named by their contents, so that plans for several shapes share
+one and processes share its pages. Whatever goes wrong is a miss, and never an error. Without the compiled module there
+is no cache.
 """
 
 from __future__ import annotations
@@ -14,17 +14,23 @@ import os
 import stat
 import sys
 import time
+from _thread import start_new_thread
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 import numpy as np
 
+from edgert.runtime.forks import new_lock
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 try:
+    from edgert.backends.native._core import checksum, survey
     from edgert.backends.native._core import digest as digest
-    from edgert.backends.native._core import survey
 
     IS_AVAILABLE = True
 except ImportError:
@@ -40,10 +46,11 @@ VARIABLE = "EDGERT_CACHE"
 MOST_BYTES = 256 << 20
 ENTRY, WEIGHTS = ".entry", ".weights"
 NAME_LETTERS = 64  # of a digest
-ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
+ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 is_off = ContextVar("is_off", default=False)  # for the models that one thread loads
 _DAY = 24 * 3600
+_surveying = new_lock()
 _mapped: dict[str, ref[mmap.mmap]] = {}
 
 
@@ -107,12 +114,17 @@ def load(key: str | None) -> Any:
     return None
 
 
+def weights_name(pieces: Sequence[Any]) -> str:
+    """Half a digest, which tells weights apart, and a checksum, which a start can check in a fifth of the time."""
+    return digest(*pieces)[: NAME_LETTERS // 2] + checksum(*pieces)
+
+
 def load_weights(name: str) -> mmap.mmap | None:
     mapping = _mapped.get(name, lambda: None)()
     if mapping is None:
         with suppress(OSError, ValueError), open(name + WEIGHTS, "rb", buffering=0, opener=_opener) as file:
             found = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            if digest(found) == name:
+            if name.endswith(checksum(found)):
                 mapping, _mapped[name] = found, ref(found, lambda _: _mapped.pop(name, None))
     return mapping
 
@@ -144,10 +156,23 @@ def code_folders() -> list[bytes]:
 
 
 @cache
+def _first_survey() -> tuple[str, int, int] | None:
+    try:
+        return survey(*code_folders())
+    except OSError:
+        return None
+
+
+def _surveyed() -> tuple[str, int, int] | None:
+    with _surveying:
+        return _first_survey()
+
+
 def code_stamp() -> tuple[str, str]:
     """A digest of the sizes and times of edgert's files as this process first found them, and their seal's key."""
-    stamp, size, _ = survey(*code_folders())
-    return stamp, _key("seal", size)
+    if (found := _surveyed()) is None:
+        raise OSError("edgert's files cannot be listed")
+    return found[0], _key("seal", found[1])
 
 
 def code_contents() -> str:
@@ -175,3 +200,9 @@ def code_identity() -> str | None:
         return sealed if sealed == stamp or contents == code_contents() else stamp
     except OSError:
         return None
+
+
+# Looking at every file is a seventh of a small model's start, so another core does it while the imports go on.
+if location() is not None:
+    with suppress(RuntimeError):
+        start_new_thread(_surveyed, ())

@@ -31,7 +31,7 @@ def open_folder(*, create: bool = False) -> Iterator[int]:
 def store(key: str | None, value: Any, mode: int = 0o644, weights: tuple[str, Sequence[Any]] | None = None) -> None:
     """Does nothing where it cannot. `mode` says who may read the files.
 
-    `weights` is the digest and the pieces of a file that the entry needs. It is written first, unless it is there.
+    `weights` is the name and the pieces of a file that the entry needs. It is written first, unless it is there.
     """
     if key is None:
         return
@@ -61,7 +61,7 @@ def has_room_for(size: int) -> bool:
 
 
 def _write(folder: int, name: str, pieces: Sequence[Any], mode: int) -> None:
-    """The file is not flushed to the disk, since readers check its digest."""
+    """The file is not flushed to the disk, since readers check its contents."""
     _make_room(folder, sum(memoryview(piece).nbytes for piece in pieces))
     partial = os.urandom(NAME_LETTERS // 2).hex() + _PARTIAL
     try:
