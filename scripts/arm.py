@@ -171,14 +171,15 @@ def try_wheel(wheel: Path, cpu: str) -> None:
         archive.extractall(folder / "site")
         np.save(folder / "input.npy", np.random.default_rng(0).integers(-128, 128, (1, 32, 32, 3), np.int8))
         edgert = [*python_command(CPUS[cpu], cpu, folder / "site"), "-m", "edgert"]
-        subprocess.run([*edgert, "plan", EXAMPLE, "--device", "rpi4.yaml"], cwd=folder, check=True)
+        environment = os.environ | {"EDGERT_CACHE": str(folder / "cache")}
+        subprocess.run([*edgert, "plan", EXAMPLE, "--device", "rpi4.yaml"], cwd=folder, env=environment, check=True)
         outputs = []
-        for backend in ("native", "numpy"):
+        for backend in ("numpy", "native", "native"):  # the last starts from the cache
             arguments = ["run", str(EXAMPLE), "input.npy", "--backend", backend, "-o", f"{backend}.npz"]
-            subprocess.run([*edgert, *arguments], cwd=folder, check=True)
+            subprocess.run([*edgert, *arguments], cwd=folder, env=environment, check=True)
             with np.load(folder / f"{backend}.npz") as saved:
                 outputs.append({key: array.tobytes() for key, array in saved.items()})
-        if not outputs[0] or outputs[0] != outputs[1]:
+        if not outputs[0] or any(each != outputs[0] for each in outputs):
             raise Failure(f"the backends of {wheel.name} disagree on {EXAMPLE.name}")
 
 

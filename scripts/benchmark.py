@@ -3,7 +3,8 @@
 
 The two take turns in short bursts. A ratio is the rival's time over edgert's, so above 1 means that edgert is faster;
 its spread is the middle half of the turns. With --memory and --startup each side gets fresh processes, and a ratio is
-edgert's figure over LiteRT's, so below 1 is better.
+edgert's figure over LiteRT's, so below 1 is better. Those are later starts, from a cache in a temporary folder, unless
+--first is given.
 """
 
 import argparse
@@ -24,6 +25,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 # BLAS's spinning threads would disturb both sides.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["EDGERT_CACHE"] = "off"
 
 import numpy as np  # noqa: E402
 
@@ -40,7 +42,6 @@ from planner.graph import Array, Model  # noqa: E402
 from planner.text import printable  # noqa: E402
 
 MODELS = ROOT.parent / "shared" / "models"
-BYTECODE = ROOT / "build" / "bytecode"
 LITERT = "ai_edge_litert"
 OWN_RIVALS: dict[str, dict[str, Any]] = {
     "fastest-plan": {"goal": "speed", "budget": None},
@@ -126,19 +127,17 @@ def race(case: Case, args: argparse.Namespace, scout: Peer) -> Row:
 
 
 def fresh(case: Case, args: argparse.Namespace) -> Row:
-    """Memory in MB or start-up in ms. Memory includes planning, unless --saved-plan; start-up never does."""
+    """Memory in MB, through Runner, or start-up in ms, through Interpreter."""
     rival = {"kernels": KERNELS[args.rival], "threads": args.threads}
+    sides = (("edgert", rival if args.startup else case.keywords), (LITERT, rival))
+    pairs = []
     with tempfile.TemporaryDirectory() as folder:
-        keywords = case.keywords
-        if args.startup or args.saved_plan:
-            keywords = {"plan": os.path.join(folder, "plan.json")}
-            case.runner.plan.save(keywords["plan"])
-        sides = (("edgert", keywords), (LITERT, rival))
         # An installed package has its bytecode, which a checkout may lack. The first pair writes it, and is dropped.
-        environment = os.environ | {"PYTHONPYCACHEPREFIX": str(BYTECODE), "PYTHONDONTWRITEBYTECODE": ""}
-        probe = partial(measure, inputs=case.inputs, seconds=0, environment=environment)
-        count = 1 + (PROCESSES if args.startup else 1)
-        pairs = [[probe(name, case.path, words) for name, words in sides] for _ in range(count)][1:]
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+        for number in range(1 + (PROCESSES if args.startup else 1)):
+            environment["EDGERT_CACHE"] = os.path.join(folder, str(number * args.first))
+            pair = [measure(name, case.path, words, case.inputs, 0, environment=environment) for name, words in sides]
+            pairs += [pair] * bool(number)
     values = np.array([[f.startup_ms if args.startup else (f.resident_bytes or 0) / 1e6 for f in p] for p in pairs])
     ours, theirs = np.median(values, axis=0).tolist()
     spread = np.percentile(values[:, 0] / values[:, 1], [25, 75]).tolist()
@@ -166,6 +165,8 @@ def run_model(path: Path, budget: str | None, args: argparse.Namespace, scout: P
     try:
         with edgert.Runner(path, **keywords) as runner:
             model = details(runner.plan).model
+            if args.all_native and not runner._open().first.images:
+                raise edgert.UnsupportedError("it is not all native")
             case = Case(path, keywords, runner, InputMaker(model).random())
             row |= {"quantized": is_quantized(model), "arena_bytes": runner.plan.arena_bytes}
             if args.layers:
@@ -178,7 +179,7 @@ def run_model(path: Path, budget: str | None, args: argparse.Namespace, scout: P
 
 def means(rows: Sequence[Row]) -> Row:
     timed = [row for row in rows if "ratio" in row]
-    groups = {}
+    groups = {"all": timed}
     for name, quantized in (("quantized", True), ("float", False)):
         members = [row for row in timed if row["quantized"] == quantized]
         groups[name] = members
@@ -231,8 +232,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--layers", action="store_true", help="each layer's time, and its share of the best convolution's MAC rate")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--memory", action="store_true", help="peak resident memory above importing numpy")
-    mode.add_argument("--startup", action="store_true", help="from a saved plan to the first result, imports included")
-    add("--saved-plan", action="store_true", help="with --memory: load a saved plan in place of planning")
+    mode.add_argument("--startup", action="store_true", help="from importing Interpreter to the first result")
+    add("--first", action="store_true", help="with --memory or --startup: start from an empty cache, and write it")
+    add("--all-native", action="store_true", help="only the models whose operators all run on the native backend")
     add("--json", action="store_true")
     args = parser.parse_args(argv)
     if args.rival in OWN_RIVALS and (args.memory or args.startup):
