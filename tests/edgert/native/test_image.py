@@ -161,6 +161,7 @@ def test_the_core_and_the_kernels_are_freestanding(tmp_path):
         "-fno-math-errno",
         "-fno-stack-protector",
         "-fno-pie",
+        "-U_FORTIFY_SOURCE",
         "-nostdlib",
         "-r",
     ]
