@@ -50,12 +50,13 @@ else:
             if not bases:
                 return super().__new__(cls, name, bases, namespace)
             fields = tuple(namespace["__annotations__"])
-            defaults = tuple(namespace[field] for field in fields if field in namespace)
+            defaults = {field: namespace[field] for field in fields if field in namespace}
             template = _template(len(fields))
             code = template.__new__.__code__.replace(co_varnames=("_cls", *fields))
             namespace |= {field: vars(template)[own] for field, own in zip(fields, template._fields, strict=True)}
-            namespace["__new__"] = FunctionType(code, template.__new__.__globals__, name, defaults)
-            return type(name, (_Fields,), namespace | {"__slots__": (), "_fields": fields, "__match_args__": fields})
+            namespace["__new__"] = FunctionType(code, template.__new__.__globals__, name, tuple(defaults.values()))
+            namespace.update(__slots__=(), __match_args__=fields, _fields=fields, _field_defaults=defaults)
+            return type(name, (_Fields,), namespace)
 
     class NamedTuple(metaclass=_NamedTupleType):
         pass

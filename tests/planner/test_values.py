@@ -34,6 +34,7 @@ def test_a_named_tuple_is_as_the_standard_one():
         standard._asdict(),
     )
     assert (span.stop, span.length, span._replace(stop=3), Span._make([1, 2])) == (9, 7, (2, 3), (1, 2))
+    assert (Span._fields, Span._field_defaults) == (("start", "stop"), {"stop": 9})
     for twin in (pickle.loads(pickle.dumps(span)), copy.deepcopy(span)):
         assert type(twin) is Span and twin == span
     for mistake in (Span, lambda: Span(1, end=2), lambda: span._replace(end=2), lambda: setattr(span, "stop", 1)):
