@@ -8,19 +8,19 @@ from planner.device import Region
 from planner.errors import BudgetError
 from planner.plan import ModelPlan, memory_limit
 from planner.request import Request, assemble
-from planner.schedule.fit import NOWHERE, Setting, fit_graph, total_bytes
+from planner.schedule.fit import NOWHERE, Constraints, fit_graph, total_bytes
 
 
 def make_plan(request: Request) -> ModelPlan:
     lowered = request.lowered()
     device, options, state = request.device, request.options, lowered.state
-    setting = Setting(device, options, request.backends, state, request.alignment)
+    constraints = Constraints(device, options, request.backends, state, request.alignment)
     limit = memory_limit(device, options)
     regions = _after_state(device.memory, state.size)
     # Subgraphs take all the room that they are offered, so a caller that then fails needs them small.
     calls = any(graph.children for graph in lowered.graphs)
     for goal in dict.fromkeys((options.goal, "memory" if calls else options.goal)):
-        graphs = tuple(fit_graph(graph, setting, goal, limit - state.size, regions) for graph in lowered.graphs)
+        graphs = tuple(fit_graph(graph, constraints, goal, limit - state.size, regions) for graph in lowered.graphs)
         needed = state.size + max(total_bytes(graph.layout) for graph in graphs)
         homeless = any(each.region == NOWHERE for graph in graphs for each in graph.layout.allocations)
         if needed <= limit and not homeless:

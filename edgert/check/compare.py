@@ -13,7 +13,7 @@ from edgert.check.copies import Case, computed_constants, results_of, with_entry
 from edgert.check.criteria import GROWN, PEER_FAULT, Excuse, Rule, Tally, distance, end_to_end_rules
 from edgert.check.faults import require_safe
 from edgert.check.inputs import Sample
-from edgert.check.layer import Evidence, Layer, Setting
+from edgert.check.layer import Evidence, LayerCheck, Trial
 from edgert.check.oracles import Oracle, every_layer, for_copies, loader, observe, without_unwritten
 from edgert.check.peer import Peer, PeerRefusal, Run
 from edgert.planning import details
@@ -63,8 +63,8 @@ class _Comparison:
         self._has_state = bool(plan.state.size)
         self._blamed: set[int] = set()
         self._load, rules = loader(**self._keywords), end_to_end_rules(model)
-        setting = Setting(model, oracle, self._load, rules, computed_constants(graph), self._look_inside)
-        self.layers = {op.id: Layer(setting, op) for op in graph.operators if results_of(graph, op)}
+        trial = Trial(model, oracle, self._load, rules, computed_constants(graph), self._look_inside)
+        self.layers = {op.id: LayerCheck(trial, op) for op in graph.operators if results_of(graph, op)}
         names = zip(graph.outputs, plan.entry.output_names, strict=True)
         self.outputs = [Tally(str(at), name, rules[index]) for at, (index, name) in enumerate(names)]
         # What the peer's optimised kernels make of the whole model, wherever one operator alone cannot show it.

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from edgert.check.inputs import Sample
 from edgert.media.inputs import group_files, load_inputs
-from edgert.media.model_input import Settings, model_inputs
+from edgert.media.model_input import Preprocessing, model_inputs
 from edgert.planning import details
 from edgert.runner import Runner
 from planner.errors import ModelError
@@ -24,6 +24,6 @@ def file_samples(runner: Runner, paths: Sequence[str]) -> list[Sample]:
             embedded = dict(zip(plan.model.graphs[0].inputs, read_metadata(plan.model).inputs, strict=True))
     targets = model_inputs(plan.model, plan.entry, runner.inputs, embedded)
     return [
-        Sample(", ".join(files), [each.array for each in load_inputs(files, targets, plan.entry, Settings())])
+        Sample(", ".join(files), [each.array for each in load_inputs(files, targets, plan.entry, Preprocessing())])
         for files in group_files(paths, targets)
     ]

@@ -11,7 +11,7 @@ from edgert.runner import Runner
 from planner.errors import BudgetError, Error, InputError, ModelError
 
 
-class Choice(NamedTuple):
+class ChosenSamples(NamedTuple):
     samples: list[Sample]
     left_out: dict[str, str]  # the reason, by name
     narrowed: str | None = None  # why the made-up values have a smaller range than their types
@@ -19,7 +19,7 @@ class Choice(NamedTuple):
 
 def choose_samples(
     runner: Runner, seed: int, make: Callable[[InputMaker], Sequence[Sample]], real: Sequence[Sample] = ()
-) -> Choice:
+) -> ChosenSamples:
     """Real inputs come first, so that a model with state sees them as it would in use.
 
     Where the model refuses a made-up index, size or count, all are made again from a narrower range. An input on
@@ -29,7 +29,7 @@ def choose_samples(
     maker = InputMaker(plan.model, seed, plan.options.signature, [spec.shape for spec in runner.inputs])
     loops = any(op.kind == "WHILE" for graph in plan.model.graphs for op in graph.operators)
     if not loops and not maker.steering:
-        return Choice([*real, *make(maker)], {})
+        return ChosenSamples([*real, *make(maker)], {})
     usable = _finishing(runner, real)
     refusal: Error | None = None
     for each in (maker, *maker.narrower()):
@@ -41,12 +41,12 @@ def choose_samples(
             refusal = refusal or error
             continue
         narrowed = f"{each.describe_ranges()}, since with wider ones {refusal}" if refusal else None
-        return Choice(choice.samples, usable.left_out | choice.left_out, narrowed)
+        return ChosenSamples(choice.samples, usable.left_out | choice.left_out, narrowed)
     reason = f"the model refuses every range of values that was tried, the first because {refusal}"
-    return Choice(usable.samples, usable.left_out | {"the made-up inputs": reason})
+    return ChosenSamples(usable.samples, usable.left_out | {"the made-up inputs": reason})
 
 
-def _finishing(runner: Runner, samples: Sequence[Sample]) -> Choice:
+def _finishing(runner: Runner, samples: Sequence[Sample]) -> ChosenSamples:
     kept: list[Sample] = []
     endless = {}
     try:
@@ -63,4 +63,4 @@ def _finishing(runner: Runner, samples: Sequence[Sample]) -> Choice:
                     runner.run(*earlier.inputs)
     finally:
         runner.reset()
-    return Choice(kept, endless)
+    return ChosenSamples(kept, endless)

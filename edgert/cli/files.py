@@ -7,7 +7,7 @@ import warnings
 
 import edgert
 from edgert.cli.options import at_least, real_number
-from edgert.media.model_input import ModelInput, Settings, model_inputs
+from edgert.media.model_input import ModelInput, Preprocessing, model_inputs
 from edgert.planning import details
 from planner.errors import InputError, ModelError
 from planner.plan import ModelPlan
@@ -29,10 +29,10 @@ def _numbers(text: str) -> tuple[float, ...]:
     return tuple(map(real_number, text.strip("[]()").split(",")))
 
 
-def settings_of(args: argparse.Namespace) -> Settings:
+def settings_of(args: argparse.Namespace) -> Preprocessing:
     if any(abs(value) < 1e-30 for value in args.std or ()):
         raise InputError("--std cannot be 0, since pixels are divided by it")
-    return Settings(args.mean or (), args.std or (), args.signed_pixels, args.sample_rate or 0, args.quantize)
+    return Preprocessing(args.mean or (), args.std or (), args.signed_pixels, args.sample_rate or 0, args.quantize)
 
 
 def targets_of(runner: edgert.Runner) -> list[ModelInput]:

@@ -15,7 +15,7 @@ from edgert.cli.progress import progress
 from edgert.cli.run_text import print_result
 from edgert.media.archives import is_plain_name, require_npz_name, write_npy, write_npz
 from edgert.media.inputs import group_files, load_inputs
-from edgert.media.model_input import ModelInput, Prepared, Settings
+from edgert.media.model_input import ModelInput, Prepared, Preprocessing
 from edgert.media.results import Reading, describe_outputs, find_boxes, make_reading
 from edgert.planning import details
 from planner.errors import InputError
@@ -44,7 +44,7 @@ class _Job(NamedTuple):
     runner: edgert.Runner
     targets: list[ModelInput]
     reading: Reading
-    settings: Settings
+    settings: Preprocessing
 
 
 def main(args: argparse.Namespace) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgert.media import pictures
 from edgert.media.archives import read_npy, read_npz
-from edgert.media.model_input import ModelInput, Prepared, Settings, quantizing_step
+from edgert.media.model_input import ModelInput, Prepared, Preprocessing, quantizing_step
 from edgert.media.sound import load_sound
 from edgert.runtime.interface import input_position
 from planner.errors import InputError
@@ -50,7 +50,7 @@ def _folder_files(folder: str) -> list[str]:
 
 
 def load_inputs(
-    files: Sequence[str], targets: Sequence[ModelInput], entry: Entry, settings: Settings
+    files: Sequence[str], targets: Sequence[ModelInput], entry: Entry, settings: Preprocessing
 ) -> list[Prepared]:
     if len(files) == len(targets):
         return [_load_one(path, target, settings) for path, target in zip(files, targets, strict=True)]
@@ -80,7 +80,7 @@ def _opened(path: str) -> Iterator[BinaryIO]:
         raise InputError(f"{path}: {error}") from None
 
 
-def _load_one(path: str, target: ModelInput, settings: Settings) -> Prepared:
+def _load_one(path: str, target: ModelInput, settings: Preprocessing) -> Prepared:
     with _opened(path) as file:
         start = file.read(12)
         file.seek(0)
@@ -99,7 +99,7 @@ def _load_one(path: str, target: ModelInput, settings: Settings) -> Prepared:
         return pictures.load_picture(file, target, settings)
 
 
-def _from_array(array: Array, target: ModelInput, settings: Settings) -> Prepared:
+def _from_array(array: Array, target: ModelInput, settings: Preprocessing) -> Prepared:
     """Makes only the changes that cannot alter an array's meaning, unless asked to quantize."""
     spec, given = target.spec, describe(array.dtype, array.shape)
     steps = [f"{given} array"]

@@ -52,7 +52,7 @@ def _quantized_as(graph: Graph, index: int) -> TensorSpec | None:
     return spec if spec.dtype.name in ("int8", "uint8") and spec.scale > 0 else None
 
 
-class Settings(NamedTuple):
+class Preprocessing(NamedTuple):
     """The user's word on preprocessing, which comes before the model's."""
 
     mean: tuple[float, ...] = ()

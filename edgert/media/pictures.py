@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 
-from edgert.media.model_input import ModelInput, Prepared, Settings, quantizing_step
+from edgert.media.model_input import ModelInput, Prepared, Preprocessing, quantizing_step
 from planner.errors import InputError
 from planner.graph import Array
 
@@ -31,7 +31,7 @@ class _Layout(NamedTuple):
     planar: bool  # channels first
 
 
-def load_picture(file: BinaryIO, target: ModelInput, settings: Settings) -> Prepared:
+def load_picture(file: BinaryIO, target: ModelInput, settings: Preprocessing) -> Prepared:
     picture, steps = _decode(file)
     layout = _layout(target)
     size = picture.size
@@ -121,7 +121,7 @@ def _in_colours(picture: Image, mode: str, steps: list[str]) -> Image:
         raise InputError(f"the picture's colours ({picture.mode}) cannot be converted. Save it as RGB") from None
 
 
-def _normalised(pixels: Array, target: ModelInput, settings: Settings, steps: list[str]) -> Array:
+def _normalised(pixels: Array, target: ModelInput, settings: Preprocessing, steps: list[str]) -> Array:
     spec, embedded = target.spec, target.embedded
     real = spec.dtype.kind == "f" or bool(spec.scale)
     if settings.mean or settings.std:

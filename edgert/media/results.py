@@ -23,7 +23,7 @@ _TOP_LEFT_BOTTOM_RIGHT = BoxFormat("boundaries", (1, 0, 3, 2), False)
 _CASTS = ("QUANTIZE", "DEQUANTIZE", "CAST", "RESHAPE")
 
 
-class Detector(NamedTuple):
+class DetectorOutputs(NamedTuple):
     """The positions of a detector's outputs."""
 
     boxes: int
@@ -38,7 +38,7 @@ class Reading(NamedTuple):
     """How a model's outputs are to be read."""
 
     specs: Sequence[TensorSpec]
-    detector: Detector | None
+    detector: DetectorOutputs | None
     labels: dict[int, Labels]  # by output
     remarks: list[str]  # where the labels came from
 
@@ -108,7 +108,7 @@ def _given_labels(
     return {position: each for position, each in labels.items() if not each.doubt} or labels
 
 
-def _postprocess(graph: Graph, outputs: Sequence[int]) -> Detector | None:
+def _postprocess(graph: Graph, outputs: Sequence[int]) -> DetectorOutputs | None:
     position_of = {tensor: position for position, tensor in enumerate(outputs)}
     for op in reversed(graph.operators):
         if op.kind in _CASTS and op.inputs and op.outputs and op.outputs[0] in position_of:
@@ -116,11 +116,13 @@ def _postprocess(graph: Graph, outputs: Sequence[int]) -> Detector | None:
         elif op.kind == POSTPROCESS and len(op.outputs) == 4 and set(op.outputs[:3]) <= set(position_of):
             boxes, classes, scores = (position_of[tensor] for tensor in op.outputs[:3])
             count = position_of.get(op.outputs[3])
-            return Detector(boxes, classes, scores, count, _TOP_LEFT_BOTTOM_RIGHT, int(op.options["num_classes"]))
+            return DetectorOutputs(
+                boxes, classes, scores, count, _TOP_LEFT_BOTTOM_RIGHT, int(op.options["num_classes"])
+            )
     return None
 
 
-def _described_detector(embedded: Sequence[TensorMetadata], specs: Sequence[TensorSpec]) -> Detector | None:
+def _described_detector(embedded: Sequence[TensorMetadata], specs: Sequence[TensorSpec]) -> DetectorOutputs | None:
     """By the names that TFLite's metadata writers give."""
 
     def named(*starts: str) -> int | None:
@@ -129,7 +131,7 @@ def _described_detector(embedded: Sequence[TensorMetadata], specs: Sequence[Tens
     classes, scores = named("categor", "class"), named("score")
     for boxes, said in enumerate(embedded):
         if said.box and classes is not None and scores is not None and specs[boxes].shape[-1:] in ((4,), (-1,)):
-            return Detector(boxes, classes, scores, named("num"), said.box)
+            return DetectorOutputs(boxes, classes, scores, named("num"), said.box)
     return None
 
 

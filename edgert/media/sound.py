@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from edgert.media.model_input import ModelInput, Prepared, Settings, quantizing_step
+from edgert.media.model_input import ModelInput, Prepared, Preprocessing, quantizing_step
 from edgert.media.wav import HIGHEST_RATE, read_frames, read_header
 from planner.errors import InputError
 from planner.graph import Array
@@ -18,7 +18,7 @@ _LOBES = 24  # of the resampling filter, on each side
 _WEIGHTS_AT_ONCE = 2**18
 
 
-def load_sound(file: BinaryIO, target: ModelInput, settings: Settings) -> Prepared:
+def load_sound(file: BinaryIO, target: ModelInput, settings: Preprocessing) -> Prepared:
     wav = read_header(file)
     channels = max(1, target.embedded.channels)
     rate, source = _sample_rate(target, settings, channels)
@@ -47,7 +47,7 @@ def load_sound(file: BinaryIO, target: ModelInput, settings: Settings) -> Prepar
     return Prepared(_stored(samples, target, steps).reshape(shape), steps)
 
 
-def _sample_rate(target: ModelInput, settings: Settings, channels: int) -> tuple[int, str]:
+def _sample_rate(target: ModelInput, settings: Preprocessing, channels: int) -> tuple[int, str]:
     """Spectral features are often flattened, so a long vector alone does not show that it is a waveform."""
     shape = target.spec.shape
     extents = [extent for extent in shape if extent != 1]

@@ -17,7 +17,7 @@ from planner.errors import InputError, ModelError
 from planner.graph import Array, align, describe
 
 
-class Subgraph(Protocol):
+class Callee(Protocol):
     """A called graph, bound to its caller's scratch."""
 
     frame: Frame
@@ -28,7 +28,7 @@ class Subgraph(Protocol):
 class _Call:
     """An operator that the runtime does itself, by pointing other graphs' IO tensors at its operands."""
 
-    def __init__(self, placed: Placed, frame: Frame, children: Sequence[Subgraph], environment: Environment) -> None:
+    def __init__(self, placed: Placed, frame: Frame, children: Sequence[Callee], environment: Environment) -> None:
         self._placed, self._frame, self._children, self._environment = placed, frame, children, environment
 
     def run(self, first: int, stop: int) -> None:

@@ -16,13 +16,13 @@ from planner.errors import blame
 from planner.graph import Model, Node, Tensor, align
 from planner.lower.support import callees
 from planner.micro.kernels import KERNELS
-from planner.micro.needs import ALIGNMENT, POINTER, Buffers, aligned
+from planner.micro.needs import ALIGNMENT, POINTER, KernelMemory, aligned
 from planner.micro.rules import scale_count
 
 ONLINE = -1  # the offset of a tensor that TFLite Micro places itself
 
 Offsets = Sequence[Sequence[int]]  # by subgraph and tensor
-Asked = Sequence[Sequence[Buffers]]  # by subgraph and operator
+Asked = Sequence[Sequence[KernelMemory]]  # by subgraph and operator
 _Key = tuple[int, ...]  # a tensor is (0, subgraph, index), and scratch is (1, subgraph, operator, number)
 
 # The bytes of each kind of record. `_FIXED` has the allocators, and room to align both ends of the arena.
@@ -36,20 +36,20 @@ _DESCRIBED_TWICE = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")  # these l
 _REPEATS = 6 * (_DESCRIPTION + _QUANTIZATION + 8)  # room for what else a kernel looks at again
 
 
-class Arena(NamedTuple):
+class ArenaSize(NamedTuple):
     head: int  # tensors and scratch
     total: int
 
 
-def ask(model: Model, buffers: Callable[[Node], Buffers]) -> Asked:
-    def one(node: Node) -> Buffers:
+def ask(model: Model, buffers: Callable[[Node], KernelMemory]) -> Asked:
+    def one(node: Node) -> KernelMemory:
         with blame(node.op):
             return buffers(node)
 
     return [[one(graph.node(op)) for op in graph.operators] for graph in model.graphs]
 
 
-def replay(model: Model, offsets: Offsets, asked: Asked) -> Arena:
+def replay(model: Model, offsets: Offsets, asked: Asked) -> ArenaSize:
     graphs, first_assigned = model.graphs, assignments(model)
     tensors = [tensor for graph in graphs for tensor in graph.tensors]
     tail = _FIXED + _SUBGRAPH * len(graphs) + _TENSOR * len(tensors) + _VARIABLE * len(first_assigned)
@@ -71,7 +71,7 @@ def replay(model: Model, offsets: Offsets, asked: Asked) -> Arena:
     for indices in (graphs[0].inputs, graphs[0].outputs):
         tail += aligned(POINTER * len(indices)) + sum(_description(graphs[0].tensors[index]) for index in indices)
     head = _height(sizes, _lifetimes(model, 0, asked), offsets)
-    return Arena(head, align(max(preparing, planning, tail + head), ALIGNMENT))
+    return ArenaSize(head, align(max(preparing, planning, tail + head), ALIGNMENT))
 
 
 def call_bytes(model: Model, graph: int, asked: Asked) -> int:

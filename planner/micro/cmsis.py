@@ -11,7 +11,7 @@ from planner.device import Device
 from planner.graph import Node, align
 from planner.micro import needs
 from planner.micro.kernels import KERNELS
-from planner.micro.needs import Buffers
+from planner.micro.needs import KernelMemory
 from planner.micro.rules import scale_count
 from planner.ops.window import Window, window_of
 
@@ -39,13 +39,13 @@ def refusal(node: Node) -> str | None:
     return None
 
 
-def buffers(node: Node, variant: str) -> Buffers:
+def buffers(node: Node, variant: str) -> KernelMemory:
     reference = KERNELS[node.kind].buffers(node)
     own = _BUFFERS.get(node.kind)
     if own is None or node.output.type == "float32" or refusal(node):
         return reference
     kept, scratch = own(node, variant, reference)
-    return Buffers(kept, tuple(size for size in scratch if size))
+    return KernelMemory(kept, tuple(size for size in scratch if size))
 
 
 def _columns(values: int, variant: str) -> int:
@@ -69,15 +69,15 @@ def _int8_convolution(window: Window, depth: int, variant: str) -> int:
     return _columns(y.kernel * x.kernel * channels, variant)
 
 
-def _convolution(node: Node, variant: str, reference: Buffers) -> Buffers:
+def _convolution(node: Node, variant: str, reference: KernelMemory) -> KernelMemory:
     window = window_of(node)
     if node.output.type == "int8":
-        return Buffers(reference.kept, (_int8_convolution(window, node.input(1).shape[3], variant),))
+        return KernelMemory(reference.kept, (_int8_convolution(window, node.input(1).shape[3], variant),))
     values = window.y.kernel * window.x.kernel * window.channels
-    return Buffers(reference.kept, (8 * align(values, 8) if variant == HELIUM else 4 * values,))
+    return KernelMemory(reference.kept, (8 * align(values, 8) if variant == HELIUM else 4 * values,))
 
 
-def _depthwise(node: Node, variant: str, reference: Buffers) -> Buffers:
+def _depthwise(node: Node, variant: str, reference: KernelMemory) -> KernelMemory:
     window, weights = window_of(node), node.input(1)
     batch, y, x, channels = window
     taps, packed = y.kernel * x.kernel, weights.type == "int4"
@@ -92,52 +92,54 @@ def _depthwise(node: Node, variant: str, reference: Buffers) -> Buffers:
     else:
         direct = variant == SCALAR or (y.kernel == x.kernel == 3 and max(y.before, x.before) <= 1)
         size = 2 * channels * taps if packed or not direct else 0
-    return Buffers(reference.kept, (size,))
+    return KernelMemory(reference.kept, (size,))
 
 
 def _weight_sums(rows: int, variant: str) -> int:
     return needs.aligned(4 * rows) if variant == HELIUM else 0
 
 
-def _fully_connected(node: Node, variant: str, reference: Buffers) -> Buffers:
+def _fully_connected(node: Node, variant: str, reference: KernelMemory) -> KernelMemory:
     weights, channels = node.input(1), node.output.shape[-1]
     if node.output.type != "int8" or weights.type == "int4":
-        return Buffers(reference.kept)
+        return KernelMemory(reference.kept)
     depth = weights.shape[-1]
     if len(node.output.shape) > 2 and depth % 4 == 0:  # run as a 1x1 convolution, which takes scales by channel
-        return Buffers(reference.kept, (0 if scale_count(weights) > 1 else 8 * channels, 4 * depth * (variant == DSP)))
-    return Buffers(reference.kept + _weight_sums(channels, variant))
+        return KernelMemory(
+            reference.kept, (0 if scale_count(weights) > 1 else 8 * channels, 4 * depth * (variant == DSP))
+        )
+    return KernelMemory(reference.kept + _weight_sums(channels, variant))
 
 
-def _batch_matmul(node: Node, variant: str, reference: Buffers) -> Buffers:
-    return Buffers(reference.kept, (_weight_sums(node.output.shape[-1], variant) * (node.output.type == "int8"),))
+def _batch_matmul(node: Node, variant: str, reference: KernelMemory) -> KernelMemory:
+    return KernelMemory(reference.kept, (_weight_sums(node.output.shape[-1], variant) * (node.output.type == "int8"),))
 
 
-def _transpose_conv(node: Node, variant: str, reference: Buffers) -> Buffers:
+def _transpose_conv(node: Node, variant: str, reference: KernelMemory) -> KernelMemory:
     if node.output.type != "int8":
         return reference
     weights, stride_y, stride_x = node.input(1), node.options["stride_h"], node.options["stride_w"]
     channels, height, width, depth = weights.shape
     if max(stride_y, stride_x) <= 2 and depth > 16:  # run as a convolution, on reversed weights
-        return Buffers(reference.kept, (_columns(height * width * depth, variant), weights.size))
+        return KernelMemory(reference.kept, (_columns(height * width * depth, variant), weights.size))
     row = (node.input(2).shape[2] - 1) * stride_x + max(width, stride_y)
-    return Buffers(reference.kept, (4 * channels * row * max(height, stride_y),))
+    return KernelMemory(reference.kept, (4 * channels * row * max(height, stride_y),))
 
 
-def _average_pool(node: Node, variant: str, reference: Buffers) -> Buffers:
-    return Buffers(0, (4 * node.output.shape[-1] * (variant == DSP),))
+def _average_pool(node: Node, variant: str, reference: KernelMemory) -> KernelMemory:
+    return KernelMemory(0, (4 * node.output.shape[-1] * (variant == DSP),))
 
 
-def _svdf(node: Node, variant: str, reference: Buffers) -> Buffers:
-    return Buffers(_weight_sums(node.input(1).shape[0], variant), reference.scratch)
+def _svdf(node: Node, variant: str, reference: KernelMemory) -> KernelMemory:
+    return KernelMemory(_weight_sums(node.input(1).shape[0], variant), reference.scratch)
 
 
-def _lstm(node: Node, variant: str, reference: Buffers) -> Buffers:
+def _lstm(node: Node, variant: str, reference: KernelMemory) -> KernelMemory:
     """The gates' parameters again, and a sum for each row of its eight matrices, in the bias's type."""
-    return Buffers(256 + 8 * needs.aligned(node.input(12).nbytes), reference.scratch[:3])
+    return KernelMemory(256 + 8 * needs.aligned(node.input(12).nbytes), reference.scratch[:3])
 
 
-_BUFFERS: dict[str, Callable[[Node, str, Buffers], Buffers]] = {
+_BUFFERS: dict[str, Callable[[Node, str, KernelMemory], KernelMemory]] = {
     "CONV_2D": _convolution,
     "DEPTHWISE_CONV_2D": _depthwise,
     "FULLY_CONNECTED": _fully_connected,

@@ -10,25 +10,29 @@ from typing import NamedTuple
 
 from planner.graph import Node
 from planner.micro import needs, rules
-from planner.micro.rules import Rule, constant, only_for, option, rank
+from planner.micro.rules import Requirement, constant, only_for, option, rank
 
 ETHOS_U = "ethos-u"
 
 
-class Kernel(NamedTuple):
+class MicroKernel(NamedTuple):
     # Each form is a type for every input, then for every output. A side's last entry repeats, "a/b" is either
     # type, and "*" is any.
     forms: tuple[tuple[list[str], list[str]], ...]
     record: int  # the bytes that hold its options and what it works out from them
-    rules: tuple[Rule, ...]
-    buffers: Callable[[Node], needs.Buffers]
+    rules: tuple[Requirement, ...]
+    buffers: Callable[[Node], needs.KernelMemory]
 
 
-KERNELS: dict[str, Kernel] = {}
+KERNELS: dict[str, MicroKernel] = {}
 
 
 def _define(
-    kinds: str, forms: str, record: int, *conditions: Rule, buffers: Callable[[Node], needs.Buffers] = needs.none
+    kinds: str,
+    forms: str,
+    record: int,
+    *conditions: Requirement,
+    buffers: Callable[[Node], needs.KernelMemory] = needs.none,
 ) -> None:
     """`forms` are separated by ";". "int8 int16: T int32 > T" is a form for each of the types before the colon."""
     expanded = []
@@ -37,7 +41,7 @@ def _define(
         for each in types.split() or ["T"]:
             inputs, outputs = pattern.replace("T", each).split(">")
             expanded.append((inputs.split(), outputs.split()))
-    KERNELS.update(dict.fromkeys(kinds.split(), Kernel(tuple(expanded), record, conditions, buffers)))
+    KERNELS.update(dict.fromkeys(kinds.split(), MicroKernel(tuple(expanded), record, conditions, buffers)))
 
 
 _FLOAT = "float32 > float32"

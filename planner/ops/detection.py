@@ -15,7 +15,7 @@ _MOST_BOXES = 2**20
 _MOST_COMPARISONS = 2**33
 
 
-class Detector(NamedTuple):
+class DetectionOptions(NamedTuple):
     """The options of TFLite_Detection_PostProcess."""
 
     detections: int
@@ -28,13 +28,13 @@ class Detector(NamedTuple):
     scales: tuple[float, ...]  # of y, x, height and width
 
 
-def detector_of(node: Node) -> Detector:
+def detector_of(node: Node) -> DetectionOptions:
     def number(name: str, default: int = 0) -> Any:
         value = node.options.get(name, default)
         node.require(isinstance(value, int | float) and abs(value) < 2**31, f"needs a number as its option {name}")
         return value
 
-    return Detector(
+    return DetectionOptions(
         int(number("max_detections")),
         int(number("num_classes")),
         int(number("max_classes_per_detection")),

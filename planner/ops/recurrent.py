@@ -18,7 +18,7 @@ _FLOAT = ("float32",)
 _FLOAT_OR_HYBRID = ("float32", "int8", "uint8")
 
 
-class Layer(NamedTuple):
+class Direction(NamedTuple):
     """One direction of a recurrent operator, as positions among its inputs.
 
     Tuples go by gate: an LSTM's input (unless it is coupled to the next), forget, output and cell gates, or an RNN's
@@ -56,13 +56,13 @@ def steps_and_batch(node: Node) -> tuple[int, int]:
     return (shape[0], shape[1]) if node.options["time_major"] else (shape[1], shape[0])
 
 
-def layers_of(node: Node) -> list[Layer]:
+def layers_of(node: Node) -> list[Direction]:
     """The forward layer, then any backward one."""
     if node.kind in RNNS:
-        forward = Layer(0, (1,), (2,), (3,), 4)
+        forward = Direction(0, (1,), (2,), (3,), 4)
         if not is_bidirectional(node):
             return [forward]
-        return _linked(node, forward, Layer(0, (5,), (6,), (7,), 8), 9, [(10,), (11,)])
+        return _linked(node, forward, Direction(0, (5,), (6,), (7,), 8), 9, [(10,), (11,)])
     if not is_bidirectional(node):
         norms = _gates(node, 1, 20) if node.optional(21) else ()
         return [_lstm_layer(node, 1, 18)._replace(norms=norms)]
@@ -76,14 +76,16 @@ def _gates(node: Node, layer_start: int, first: int) -> tuple[int, ...]:
     return positions if node.optional(layer_start) else positions[1:]
 
 
-def _lstm_layer(node: Node, start: int, state: int) -> Layer:
+def _lstm_layer(node: Node, start: int, state: int) -> Direction:
     weights, recurrent, biases = (_gates(node, start, start + offset) for offset in (0, 4, 11))
     peepholes = tuple(range(start + 8, start + 11))[4 - len(weights) :] if node.optional(start + 10) else ()
     projection, projection_bias = (p if node.optional(p) else None for p in (start + 15, start + 16))
-    return Layer(0, weights, recurrent, biases, state, state + 1, peepholes, (), projection, projection_bias)
+    return Direction(0, weights, recurrent, biases, state, state + 1, peepholes, (), projection, projection_bias)
 
 
-def _linked(node: Node, forward: Layer, backward: Layer, second: int, weights: list[tuple[int, ...]]) -> list[Layer]:
+def _linked(
+    node: Node, forward: Direction, backward: Direction, second: int, weights: list[tuple[int, ...]]
+) -> list[Direction]:
     """A second source feeds both directions if it has weights. Otherwise it is the backward layer's own."""
     if node.optional(weights[0][-1]):
         return [
@@ -130,7 +132,7 @@ def _matrix(node: Node, position: int) -> Shape:
     return shape
 
 
-def _check_sources(node: Node, layer: Layer, cells: int, weight_types: Sequence[str]) -> None:
+def _check_sources(node: Node, layer: Direction, cells: int, weight_types: Sequence[str]) -> None:
     first = node.input(0)
     for source, weights in ((layer.source, layer.weights), (layer.auxiliary, layer.auxiliary_weights)):
         if source is not None:
@@ -139,7 +141,7 @@ def _check_sources(node: Node, layer: Layer, cells: int, weight_types: Sequence[
             _check(node, weights, weight_types, (cells, depth))
 
 
-def _layer_width(node: Node, layer: Layer) -> int:
+def _layer_width(node: Node, layer: Direction) -> int:
     """Checks a layer, and returns the size of its output."""
     source_type, weight_type = node.input(0).type, node.input(layer.weights[0]).type
     integer = source_type != "float32"
@@ -170,12 +172,12 @@ def _layer_width(node: Node, layer: Layer) -> int:
     return width
 
 
-def _matrices(layer: Layer) -> list[int]:
+def _matrices(layer: Direction) -> list[int]:
     positions = (*layer.weights, *layer.auxiliary_weights, *layer.recurrent, layer.projection)
     return [position for position in positions if position is not None]
 
 
-def cell_exponent(node: Node, layer: Layer) -> int:
+def cell_exponent(node: Node, layer: Direction) -> int:
     """An integer LSTM's cell has the scale 2**exponent."""
     assert layer.cell is not None
     exponent = math.log2(node.input(layer.cell).scale)
@@ -183,7 +185,7 @@ def cell_exponent(node: Node, layer: Layer) -> int:
     return round(exponent)
 
 
-def _check_integer_lstm(node: Node, layer: Layer) -> None:
+def _check_integer_lstm(node: Node, layer: Direction) -> None:
     cell_exponent(node, layer)
     _check_scaled(node, node.outputs, written=True)
     if node.input(0).type == "int8":

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _RETRIES = 6  # of the search, each leaving more room for the gaps that placement left in the last
 
 
-class Setting(NamedTuple):
+class Constraints(NamedTuple):
     """What all the graphs of one plan share."""
 
     device: Device
@@ -40,13 +40,15 @@ def total_bytes(layout: Layout) -> int:
     return sum(layout.sizes.values())
 
 
-def fit_graph(lowered: LoweredGraph, setting: Setting, goal: str, limit: int, regions: Sequence[Region]) -> GraphPlan:
+def fit_graph(
+    lowered: LoweredGraph, constraints: Constraints, goal: str, limit: int, regions: Sequence[Region]
+) -> GraphPlan:
     """Where nothing meets `limit`, the result is the smallest layout."""
     children = {
-        position: tuple(fit_graph(child, setting, goal, limit, regions[:1]) for child in graphs)
+        position: tuple(fit_graph(child, constraints, goal, limit, regions[:1]) for child in graphs)
         for position, graphs in lowered.children.items()
     }
-    fitter = _Fitter(lowered, setting, runtime_capabilities(lowered, children, setting.alignment), regions)
+    fitter = _Fitter(lowered, constraints, runtime_capabilities(lowered, children, constraints.alignment), regions)
     layout = (fitter.fastest(limit) if goal == "speed" else None) or fitter.smallest()
     return GraphPlan(lowered.assigned.graph, lowered.assigned.choices, layout, children)
 
@@ -68,20 +70,20 @@ def runtime_capabilities(
 
 class _Fitter:
     def __init__(
-        self, lowered: LoweredGraph, setting: Setting, runtime: Capabilities, regions: Sequence[Region]
+        self, lowered: LoweredGraph, constraints: Constraints, runtime: Capabilities, regions: Sequence[Region]
     ) -> None:
-        self._setting, self._regions = setting, regions
-        graph, layers = lowered.assigned.graph, setting.options.layers
+        self._constraints, self._regions = constraints, regions
+        graph, layers = lowered.assigned.graph, constraints.options.layers
         self._outside = (*graph.inputs, *graph.outputs)
         views = Views(frozenset(), {}) if layers else find_views(graph, self._outside)
-        backends = {backend.id: backend for backend in (*setting.backends, runtime)}
+        backends = {backend.id: backend for backend in (*constraints.backends, runtime)}
         orders = [range(len(graph.operators))] if layers else candidate_orders(graph)
         self._order_count = len(orders)
-        ends, threads = set(self._outside), setting.options.threads
+        ends, threads = set(self._outside), constraints.options.threads
         # By the order's number. Often only the first is needed, and without a search.
         self._problem = cache(
             lambda number: build_problem(
-                lowered.assigned, orders[number], views, ends, backends, threads, setting.alignment
+                lowered.assigned, orders[number], views, ends, backends, threads, constraints.alignment
             )
         )
         self._started: dict[int, Search] = {}
@@ -91,17 +93,17 @@ class _Fitter:
 
         for number in range(self._order_count):
             if number not in self._started:
-                self._started[number] = Search(self._problem(number), self._setting.device)
+                self._started[number] = Search(self._problem(number), self._constraints.device)
             yield self._problem(number), self._started[number]
 
     def _lay_out(self, problem: Problem, chains: Sequence[Chain]) -> Layout | None:
-        return lay_out(problem, chains, self._outside, self._setting.state, self._regions)
+        return lay_out(problem, chains, self._outside, self._constraints.state, self._regions)
 
     def fastest(self, limit: int) -> Layout | None:
         problem = self._problem(0)
         largest = max((storage.size for storage in problem.storages.values() if storage.memory == HOST), default=0)
         # Streaming gains no time where every tensor stays in cache anyway.
-        if self._setting.options.layers or 4 * largest <= self._setting.device.caches[1]:
+        if self._constraints.options.layers or 4 * largest <= self._constraints.device.caches[1]:
             layout = self._lay_out(problem, whole_chains(problem))
             if layout and total_bytes(layout) <= limit:
                 return layout
@@ -132,7 +134,7 @@ class _Fitter:
             layouts += [layout] if layout else []
         if layouts:
             return min(layouts, key=total_bytes)
-        whole = lay_out(problem, chains, self._outside, self._setting.state, [Region(NOWHERE, 0)])
+        whole = lay_out(problem, chains, self._outside, self._constraints.state, [Region(NOWHERE, 0)])
         assert whole is not None
         return whole
 

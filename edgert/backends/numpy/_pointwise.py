@@ -17,7 +17,7 @@ from edgert.backends.numpy._layer import (
     weight_scales,
     widened,
 )
-from edgert.backends.numpy._tiles import TILE_BYTES, Region
+from edgert.backends.numpy._tiles import TILE_BYTES, ScratchArray
 from edgert.backends.numpy.kernel import Do, Replayable, RowFunction, Work, assign
 from edgert.backends.protocol import Context
 from edgert.numerics.hybrid import is_asymmetric, quantize_inputs
@@ -28,9 +28,9 @@ from planner.values import NamedTuple
 
 
 class _Tile(NamedTuple):
-    inputs: Region
-    sums: Region
-    spare: Region
+    inputs: ScratchArray
+    sums: ScratchArray
+    spare: ScratchArray
 
     @property
     def size(self) -> int:
@@ -51,9 +51,9 @@ def _tile(node: Node, vectors: int, repeat: int = 1) -> _Tile:
     dtype = sum_dtype(node, depth)
     # Float sums are made in the output itself.
     shape = (0, 0) if node.output.type == "float32" else (vectors // repeat, repeat * channels)
-    sums = Region(shape, dtype, 0)
-    inputs = Region((vectors, depth), dtype, sums.end)
-    return _Tile(inputs, sums, Region(shape, FLOAT64, inputs.end if may_split(node, depth) else inputs.offset))
+    sums = ScratchArray(shape, dtype, 0)
+    inputs = ScratchArray((vectors, depth), dtype, sums.end)
+    return _Tile(inputs, sums, ScratchArray(shape, FLOAT64, inputs.end if may_split(node, depth) else inputs.offset))
 
 
 def _most_vectors(node: Node) -> int:

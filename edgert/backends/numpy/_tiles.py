@@ -18,7 +18,7 @@ from planner.values import NamedTuple
 TILE_BYTES = 640 * 1024
 
 
-class Region(NamedTuple):
+class ScratchArray(NamedTuple):
     """An array in scratch, which one call makes: slicing, viewing and reshaping would take three."""
 
     shape: Shape
@@ -35,14 +35,14 @@ class Region(NamedTuple):
         """Where the next region may start, if this one is contiguous."""
         return self.offset + -(-math.prod(self.shape) * self.dtype.itemsize // 16) * 16
 
-    def seen_as(self, shape: Shape, steps: Shape) -> Region:
+    def seen_as(self, shape: Shape, steps: Shape) -> ScratchArray:
         """The same bytes, with strides counted in elements."""
-        return Region(shape, self.dtype, self.offset, tuple(step * self.dtype.itemsize for step in steps))
+        return ScratchArray(shape, self.dtype, self.offset, tuple(step * self.dtype.itemsize for step in steps))
 
-    def in_runs(self, axes: int) -> Region:
+    def in_runs(self, axes: int) -> ScratchArray:
         """With its last axes, which are contiguous, as one element, which numpy copies without starting a loop."""
         run = np.dtype((np.void, math.prod(self.shape[-axes:]) * self.dtype.itemsize))
-        return Region(self.shape[:-axes], run, self.offset, self.strides and self.strides[:-axes])
+        return ScratchArray(self.shape[:-axes], run, self.offset, self.strides and self.strides[:-axes])
 
 
 def tallest_tile(scratch_of: Callable[[int], int]) -> int:

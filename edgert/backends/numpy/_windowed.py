@@ -19,7 +19,7 @@ from edgert.backends.numpy._layer import (
     weight_scales,
     widened,
 )
-from edgert.backends.numpy._tiles import Region, Stage, image_tiles, tallest_tile
+from edgert.backends.numpy._tiles import ScratchArray, Stage, image_tiles, tallest_tile
 from edgert.backends.numpy.kernel import Do, Replayable, RowFunction, Rows, Work, assign
 from edgert.backends.protocol import Context
 from edgert.numerics.hybrid import Grid, grid_of, is_asymmetric
@@ -38,13 +38,13 @@ _MOST_COPIES = 12
 
 
 class _Tile(NamedTuple):
-    stage: Region
-    windows: Region | None  # a view of the stage, to be copied to `patches`
-    patches: Region
-    operand: Region  # what the weights are applied to: a view of the patches, or else of the stage
-    sums: Region
-    spare: Region
-    result: Region  # only for a channels-first output
+    stage: ScratchArray
+    windows: ScratchArray | None  # a view of the stage, to be copied to `patches`
+    patches: ScratchArray
+    operand: ScratchArray  # what the weights are applied to: a view of the patches, or else of the stage
+    sums: ScratchArray
+    spare: ScratchArray
+    result: ScratchArray  # only for a channels-first output
 
     @property
     def size(self) -> int:
@@ -72,15 +72,15 @@ class _Geometry:
 
     def tile(self, rows: int, repeat: int = 1) -> _Tile:
         shape = (rows * self.window.x.out_size // repeat, repeat * self.channels)
-        result = Region(shape if self.transposes else (0, 0), self._output.dtype, 0)
+        result = ScratchArray(shape if self.transposes else (0, 0), self._output.dtype, 0)
         # Float sums are made in the result itself.
-        sums = Region((0, 0) if self._output.type == "float32" else shape, self.dtype, result.end)
-        stage = Region(self.stage.shape(rows), self.dtype, sums.end)
+        sums = ScratchArray((0, 0) if self._output.type == "float32" else shape, self.dtype, result.end)
+        stage = ScratchArray(self.stage.shape(rows), self.dtype, sums.end)
         windows, patches, operand = self._runs(stage, rows, repeat) if self.elementwise else self._patches(stage, rows)
-        spare = Region(sums.shape, FLOAT64, patches.end if self._may_split else stage.offset)
+        spare = ScratchArray(sums.shape, FLOAT64, patches.end if self._may_split else stage.offset)
         return _Tile(stage, windows, patches, operand, sums, spare, result)
 
-    def gather(self, patches: Region, windows: Region, scratch: Array, do: Do) -> None:
+    def gather(self, patches: ScratchArray, windows: ScratchArray, scratch: Array, do: Do) -> None:
         """Copies in as few and as long loops as the layout allows."""
         by_lines = not self.elementwise and self.groups == 1 and self.window.x.dilation == 1
         target, source = (region.in_runs(1 + by_lines).within(scratch) for region in (patches, windows))
@@ -90,27 +90,29 @@ class _Geometry:
         else:
             assign(target, source, do)
 
-    def _patches(self, stage: Region, rows: int) -> tuple[Region | None, Region, Region]:
+    def _patches(self, stage: ScratchArray, rows: int) -> tuple[ScratchArray | None, ScratchArray, ScratchArray]:
         """One row of `depth` inputs for each group and output pixel."""
         _, y, x, pixel = self.window
         line = stage.shape[2] * pixel
         row_step, tap_step = self.stage.line_steps(rows)
         shape = (self.groups, rows, x.out_size, y.kernel, x.kernel, pixel // self.groups)
         steps = (shape[-1], row_step * line, x.stride * pixel, tap_step * line, x.dilation * pixel, 1)
-        patches = Region(shape, self.dtype, stage.end)
+        patches = ScratchArray(shape, self.dtype, stage.end)
         matrix = (rows * x.out_size, self.depth)
         operand = patches._replace(shape=(self.groups, *matrix) if self.groups > 1 else matrix)
         return stage.seen_as(shape, steps), patches, operand
 
-    def _runs(self, stage: Region, rows: int, repeat: int) -> tuple[Region | None, Region, Region]:
+    def _runs(
+        self, stage: ScratchArray, rows: int, repeat: int
+    ) -> tuple[ScratchArray | None, ScratchArray, ScratchArray]:
         """For each tap, contiguous runs of `repeat` pixels. A stride across needs its columns gathered first."""
         _, y, x, pixel = self.window
         bands, lines, width, _ = stage.shape
         if x.stride == 1:
-            windows, patches = None, Region((0,), self.dtype, stage.end)
+            windows, patches = None, ScratchArray((0,), self.dtype, stage.end)
             source, line, column_step = stage, width * pixel, x.dilation * pixel
         else:
-            patches = Region((bands * lines, x.kernel, x.out_size, pixel), self.dtype, stage.end)
+            patches = ScratchArray((bands * lines, x.kernel, x.out_size, pixel), self.dtype, stage.end)
             windows = stage.seen_as(patches.shape, (width * pixel, x.dilation * pixel, x.stride * pixel, 1))
             source, line, column_step = patches, x.kernel * x.out_size * pixel, x.out_size * pixel
         row_step, tap_step = self.stage.line_steps(rows)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edgert.backends.numpy._tiles import TILE_BYTES, Region, Stage, image_tiles, tallest_tile
+from edgert.backends.numpy._tiles import TILE_BYTES, ScratchArray, Stage, image_tiles, tallest_tile
 from edgert.backends.numpy.kernel import FLOAT, QUANTIZED, RowFunction, Work, kernel
 from edgert.backends.protocol import Context
 from edgert.numerics.fixedpoint import activation_range
@@ -71,12 +71,12 @@ def _counts(axis: Axis) -> Array:
 class _Tile(NamedTuple):
     """A window is reduced down its lines into `columns`, then across into `totals`."""
 
-    stage: Region
-    lines: Region
-    columns: Region
-    across: Region
-    totals: Region
-    spare: Region
+    stage: ScratchArray
+    lines: ScratchArray
+    columns: ScratchArray
+    across: ScratchArray
+    totals: ScratchArray
+    spare: ScratchArray
 
 
 class _Geometry:
@@ -89,14 +89,14 @@ class _Geometry:
 
     def tile(self, rows: int) -> _Tile:
         _, y, x, pixel = self.window
-        stage = Region(self.stage.shape(rows), self._dtype, 0)
+        stage = ScratchArray(self.stage.shape(rows), self._dtype, 0)
         line = stage.shape[2] * pixel
         row_step, tap_step = self.stage.line_steps(rows)
         lines = stage.seen_as((y.kernel, rows, line), (tap_step * line, row_step * line, 1))
-        columns = Region((rows, line), self._dtype, stage.end)
-        totals = Region((rows, x.out_size, pixel), self._dtype, columns.end)
+        columns = ScratchArray((rows, line), self._dtype, stage.end)
+        totals = ScratchArray((rows, x.out_size, pixel), self._dtype, columns.end)
         across = columns.seen_as((x.kernel, *totals.shape), (pixel, line, x.stride * pixel, 1))
-        spare = Region(totals.shape if self._averages else (0,), _FLOAT64, totals.end)
+        spare = ScratchArray(totals.shape if self._averages else (0,), _FLOAT64, totals.end)
         return _Tile(stage, lines, columns, across, totals, spare)
 
 
@@ -120,13 +120,13 @@ def _sliding(node: Node, window: Window) -> RowFunction:
     return run
 
 
-def _global_tile(node: Node, rows: int) -> tuple[Region, Region, Region]:
+def _global_tile(node: Node, rows: int) -> tuple[ScratchArray, ScratchArray, ScratchArray]:
     """The squares of some rows, the carry followed by each row's total, and the means."""
     _, _, width, channels = node.input(0).shape
     reduction = _reduction(node)
-    squares = Region((rows if reduction.squares else 0, width, channels), reduction.dtype, 0)
-    totals = Region((rows + 1, channels), reduction.dtype, squares.end)
-    return squares, totals, Region((channels,), _FLOAT64, totals.end)
+    squares = ScratchArray((rows if reduction.squares else 0, width, channels), reduction.dtype, 0)
+    totals = ScratchArray((rows + 1, channels), reduction.dtype, squares.end)
+    return squares, totals, ScratchArray((channels,), _FLOAT64, totals.end)
 
 
 def _most_global_rows(node: Node) -> int:
@@ -141,7 +141,7 @@ def _global(node: Node, window: Window) -> RowFunction:
 
     def run(work: Work) -> None:
         assert work.inputs[0] is not None
-        carry = Region((window.channels,), dtype, 0).within(work.carry)
+        carry = ScratchArray((window.channels,), dtype, 0).within(work.carry)
         if work.start == 0:
             carry.fill(neutral)
         for _, _, rows in image_tiles(work.inputs[0], work.start, work.stop, height, most):

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from edgert.backends.opencl.launch import MEMORY
-from edgert.backends.opencl.lowering import RULES, refusal
+from edgert.backends.opencl.lowering import LOWERINGS, refusal
 from edgert.backends.protocol import Backend, Context, Segment, Workload
 from planner.capabilities import INTERNAL, Capabilities
 from planner.errors import DeviceError, InputError
 from planner.text import quoted
 
 if TYPE_CHECKING:
-    from edgert.backends.opencl.device import Arena, Device
+    from edgert.backends.opencl.device import DeviceArena, OpenCLDevice
 
 _OPTIONS = ("platform", "device")
 
@@ -36,10 +36,10 @@ class OpenCLBackend(Backend):
             if type(value) not in (int, str):
                 raise InputError(f"the opencl backend's {name} must be a number or part of a name, not {value!r}")
         self._platform, self._choice = (str(options.get(name, "")) for name in _OPTIONS)
-        self._device: Device | None = None
+        self._device: OpenCLDevice | None = None
 
     def types(self) -> Mapping[str, Sequence[str]]:
-        return {kind: rule.types for kind, rule in RULES.items() if kind not in INTERNAL}
+        return {kind: lowering.types for kind, lowering in LOWERINGS.items() if kind not in INTERNAL}
 
     def pack(self, segment: Segment, context: Context) -> Workload:
         device = self._open()
@@ -47,10 +47,10 @@ class OpenCLBackend(Backend):
 
         return OpenCLWorkload(segment, context, device)
 
-    def allocate(self, size: int) -> Arena:
+    def allocate(self, size: int) -> DeviceArena:
         return self._open().allocate(size)
 
-    def _open(self) -> Device:
+    def _open(self) -> OpenCLDevice:
         if self._device is None:
             try:
                 from edgert.backends.opencl.device import open_device

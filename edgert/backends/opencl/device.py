@@ -31,7 +31,7 @@ _DRIVERS = (
 _Named = TypeVar("_Named", cl.Platform, cl.Device)
 
 _lock = new_lock()
-_opened: dict[int, Device] = {}
+_opened: dict[int, OpenCLDevice] = {}
 _process: int | None = None  # the one that loaded the drivers
 
 
@@ -48,7 +48,7 @@ def driver_errors(action: str) -> Iterator[None]:
         raise DeviceError(f"OpenCL failed to {action}: {error}") from error
 
 
-class Arena:
+class DeviceArena:
     """One workspace's device buffer, and its own queues so that workspaces run side by side."""
 
     def __init__(self, context: cl.Context, size: int) -> None:
@@ -62,7 +62,7 @@ class Arena:
         return cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
 
-class Device:
+class OpenCLDevice:
     def __init__(self, device: cl.Device) -> None:
         self._device = device
         self._context = cl.Context([device])
@@ -92,10 +92,10 @@ class Device:
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         return cl.Buffer(self._context, flags, hostbuf=np.ascontiguousarray(array))
 
-    def allocate(self, size: int) -> Arena:
+    def allocate(self, size: int) -> DeviceArena:
         with driver_errors("allocate the arena"):
             self._require_room(size, "the arena")
-            return Arena(self._context, max(size, 1))
+            return DeviceArena(self._context, max(size, 1))
 
     def _require_room(self, size: int, what: str) -> None:
         most = min(self._device.max_mem_alloc_size, _MOST_ARENA_BYTES)
@@ -104,7 +104,7 @@ class Device:
             raise BudgetError(f"{what} needs {size:,} bytes, but a buffer on {name} holds at most {most:,}", size)
 
 
-def open_device(platform: str, device: str) -> Device:
+def open_device(platform: str, device: str) -> OpenCLDevice:
     """Each is a number, part of a name, or empty for any. Among several that match, a GPU comes first."""
     global _process
     with driver_errors("open its device"), _lock:
@@ -116,7 +116,7 @@ def open_device(platform: str, device: str) -> Device:
             raise DeviceError(f"OpenCL found no device on {names}. {_DRIVERS}")
         chosen = max(_matching(devices, device, "device"), key=lambda found: bool(found.type & cl.device_type.GPU))
         if chosen.int_ptr not in _opened:
-            _opened[chosen.int_ptr] = Device(chosen)
+            _opened[chosen.int_ptr] = OpenCLDevice(chosen)
         return _opened[chosen.int_ptr]
 
 

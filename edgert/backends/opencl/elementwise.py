@@ -13,7 +13,7 @@ from edgert.backends.opencl.launch import (
     NUMBERS,
     Fields,
     Launch,
-    Rule,
+    Lowering,
     Uploader,
     is_float,
     merge_axes,
@@ -106,8 +106,8 @@ def _thresholds(quantize: Callable[[Array], Array], node: Node) -> tuple[Array, 
     return high.astype(np.int32), (lowest, _rank(scale * 2**31), overflow)
 
 
-RULES = {
-    "ADD": Rule(NUMBERS, _add_refusal, _lower_add),
-    "QUANTIZE": Rule(NUMBERS, _table_refusal, _lower_table),
-    **dict.fromkeys(_TABULATED, Rule(BYTES, _table_refusal, _lower_table)),
+LOWERINGS = {
+    "ADD": Lowering(NUMBERS, _add_refusal, _lower_add),
+    "QUANTIZE": Lowering(NUMBERS, _table_refusal, _lower_table),
+    **dict.fromkeys(_TABULATED, Lowering(BYTES, _table_refusal, _lower_table)),
 }

@@ -18,7 +18,7 @@ from planner.ops.moves import Side, dense
 if TYPE_CHECKING:
     from pyopencl import Buffer
 
-    from edgert.backends.opencl.device import Device
+    from edgert.backends.opencl.device import OpenCLDevice
 
 MEMORY = "opencl"
 NUMBERS = (*BYTES, "float32")
@@ -46,7 +46,7 @@ class Operand(NamedTuple):
 class Uploader(NamedTuple):
     """Puts an operator's constants on the device."""
 
-    device: Device
+    device: OpenCLDevice
     context: Context
 
     def upload(self, tensor: Tensor, *chain: Transform) -> Buffer:
@@ -64,7 +64,7 @@ class Uploader(NamedTuple):
         return Operand(None, address.offset // tensor.dtype.itemsize)
 
 
-class Rule(NamedTuple):
+class Lowering(NamedTuple):
     types: tuple[str, ...]  # of the first input
     refusal: Callable[[Node], str | None]
     lower: Callable[[Placed, Uploader], Sequence[Launch]]

@@ -13,7 +13,7 @@ from planner.capabilities import TRANSFER
 from planner.errors import blame
 from planner.graph import Node
 
-RULES = {**weighted.RULES, **elementwise.RULES, **reducing.RULES, **moving.RULES}
+LOWERINGS = {**weighted.LOWERINGS, **elementwise.LOWERINGS, **reducing.LOWERINGS, **moving.LOWERINGS}
 _MOST_BYTES = 2**30  # keeps every position that a kernel works out within 32 bits
 
 
@@ -35,14 +35,14 @@ class Commands(NamedTuple):
 def refusal(node: Node) -> str | None:
     if node.kind == TRANSFER:
         return None
-    rule = RULES.get(node.kind)
-    if rule is None:
+    lowering = LOWERINGS.get(node.kind)
+    if lowering is None:
         return "there is no kernel for it"
-    if not rule.checks_types and node.input(0).type not in rule.types:
-        return f"it takes {', '.join(rule.types)}, not {node.input(0).type}"
+    if not lowering.checks_types and node.input(0).type not in lowering.types:
+        return f"it takes {', '.join(lowering.types)}, not {node.input(0).type}"
     if any(tensor and tensor.nbytes >= _MOST_BYTES for tensor in (*node.inputs, *node.outputs)):
         return "it takes only tensors below 1 GiB"
-    return rule.refusal(node)
+    return lowering.refusal(node)
 
 
 def lower_segment(segment: Segment, uploader: Uploader) -> list[Commands]:
@@ -65,7 +65,7 @@ def lower_segment(segment: Segment, uploader: Uploader) -> list[Commands]:
 
 def _lower(placed: Placed, uploader: Uploader) -> Commands:
     if placed.node.kind != TRANSFER:
-        launches = RULES[placed.node.kind].lower(placed, uploader)
+        launches = LOWERINGS[placed.node.kind].lower(placed, uploader)
         return Commands(launches[0].kernel, launches)
     (source,), (destination,) = placed.inputs, placed.outputs
     assert source is not None

@@ -6,8 +6,8 @@ from edgert.backends.opencl.launch import (
     MOST_AXES,
     NUMBERS,
     Launch,
+    Lowering,
     Operand,
-    Rule,
     Uploader,
     output_offset,
     walk_fields,
@@ -55,4 +55,4 @@ def _lower(placed: Placed, uploader: Uploader) -> list[Launch]:
     return launches
 
 
-RULES = dict.fromkeys((COPY, *moving_kinds()), Rule(NUMBERS, _refusal, _lower, checks_types=True))
+LOWERINGS = dict.fromkeys((COPY, *moving_kinds()), Lowering(NUMBERS, _refusal, _lower, checks_types=True))

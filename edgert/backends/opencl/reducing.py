@@ -5,7 +5,7 @@ from __future__ import annotations
 from edgert.backends.opencl.launch import (
     NUMBERS,
     Launch,
-    Rule,
+    Lowering,
     Uploader,
     float_field,
     image_fields,
@@ -93,8 +93,8 @@ def _lower_softmax(placed: Placed, uploader: Uploader) -> list[Launch]:
     return [Launch("softmax", (source.buffer, exps), fields, items, is_float(node))]
 
 
-RULES = {
-    **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D"), Rule(NUMBERS, _pool_refusal, _lower_pool)),
-    "MEAN": Rule(NUMBERS, _mean_refusal, _lower_mean),
-    "SOFTMAX": Rule(NUMBERS, _softmax_refusal, _lower_softmax),
+LOWERINGS = {
+    **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D"), Lowering(NUMBERS, _pool_refusal, _lower_pool)),
+    "MEAN": Lowering(NUMBERS, _mean_refusal, _lower_mean),
+    "SOFTMAX": Lowering(NUMBERS, _softmax_refusal, _lower_softmax),
 }

@@ -11,7 +11,7 @@ from edgert.backends.opencl.launch import (
     NUMBERS,
     Fields,
     Launch,
-    Rule,
+    Lowering,
     Uploader,
     image_fields,
     is_float,
@@ -111,7 +111,7 @@ def _lanes(items: int, words: int, uploader: Uploader) -> int:
 def can_absorb(layer: Placed, addition: Placed) -> bool:
     """Whether a layer can also do the ADD that follows it, given that nothing else reads the layer's output."""
     node = addition.node
-    if layer.node.kind not in RULES or node.kind != "ADD" or node.op.inputs.count(layer.node.op.outputs[0]) != 1:
+    if layer.node.kind not in LOWERINGS or node.kind != "ADD" or node.op.inputs.count(layer.node.op.outputs[0]) != 1:
         return False
     if None in addition.inputs or any(node.input(at).shape != node.output.shape for at in (0, 1)):
         return False
@@ -160,4 +160,4 @@ def lower_layer(placed: Placed, uploader: Uploader, addition: Placed | None = No
     return [Launch(kernel, buffers, fields, pixels * quads * lanes, is_float(node))]
 
 
-RULES = dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), Rule(NUMBERS, _refusal, lower_layer))
+LOWERINGS = dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), Lowering(NUMBERS, _refusal, lower_layer))

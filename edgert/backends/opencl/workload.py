@@ -8,7 +8,7 @@ from time import perf_counter_ns
 import numpy as np
 import pyopencl as cl
 
-from edgert.backends.opencl.device import Arena, Device, driver_errors
+from edgert.backends.opencl.device import DeviceArena, OpenCLDevice, driver_errors
 from edgert.backends.opencl.launch import MEMORY, Launch, Uploader
 from edgert.backends.opencl.lowering import Commands, Transfer, lower_segment
 from edgert.backends.protocol import Context, Segment, Timing
@@ -19,7 +19,7 @@ Command = Callable[[cl.CommandQueue], cl.Event]
 
 
 class OpenCLWorkload:
-    def __init__(self, segment: Segment, context: Context, device: Device) -> None:
+    def __init__(self, segment: Segment, context: Context, device: OpenCLDevice) -> None:
         self._device = device
         with driver_errors("upload the weights"):
             self._lowered = lower_segment(segment, Uploader(device, context))
@@ -33,9 +33,9 @@ class OpenCLWorkload:
 class OpenCLTask:
     """Has kernel objects of its own, with their arguments already set. Each operator is one step."""
 
-    def __init__(self, operators: Sequence[Commands], device: Device, frame: Frame) -> None:
+    def __init__(self, operators: Sequence[Commands], device: OpenCLDevice, frame: Frame) -> None:
         self._operators = operators  # a kernel object does not keep its arguments alive
-        self._arena: Arena = frame.memories[MEMORY]
+        self._arena: DeviceArena = frame.memories[MEMORY]
         self._steps: list[list[Command]] = []
         for op in operators:
             step = []
@@ -73,7 +73,7 @@ class OpenCLTask:
             queue.finish()
 
 
-def _launch(launch: Launch, arena: cl.Buffer, device: Device) -> Command:
+def _launch(launch: Launch, arena: cl.Buffer, device: OpenCLDevice) -> Command:
     kernel = cl.Kernel(device.program(launch.floats), launch.kernel)
     buffers = [arena if buffer is None else buffer for buffer in (None, *launch.buffers)]
     for position, buffer in enumerate(buffers):

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgert.backends.numpy import evaluate
-from edgert.backends.tosa.graph import Builder, Value
+from edgert.backends.tosa.graph import Builder, TosaTensor
 from edgert.backends.tosa.integers import centred, requantized, scaled, signed_array
-from edgert.backends.tosa.rule import Rule, quantization_refusal
+from edgert.backends.tosa.rule import Lowering, quantization_refusal
 from edgert.numerics.fixedpoint import activation_range, flip_of
 from edgert.numerics.scaling import mean_scaling, product_scaling, softmax_scaling, sum_scaling
 from planner.graph import Node
@@ -25,12 +25,12 @@ _TABULATED = (
 )
 
 
-def _of_one_rank(builder: Builder, inputs: Sequence[Value]) -> list[Value]:
+def _of_one_rank(builder: Builder, inputs: Sequence[TosaTensor]) -> list[TosaTensor]:
     rank = max(len(x.shape) for x in inputs)
     return [builder.reshape(x, (1,) * (rank - len(x.shape)) + x.shape) for x in inputs]
 
 
-def _centred_pair(builder: Builder, node: Node, inputs: Sequence[Value]) -> list[Value]:
+def _centred_pair(builder: Builder, node: Node, inputs: Sequence[TosaTensor]) -> list[TosaTensor]:
     return [centred(builder, x, node.input(position)) for position, x in enumerate(_of_one_rank(builder, inputs))]
 
 
@@ -38,7 +38,7 @@ def _binary_refusal(node: Node, rounding: str) -> str | None:
     return quantization_refusal(node, 2)
 
 
-def _sum(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) -> Value:
+def _sum(builder: Builder, node: Node, inputs: Sequence[TosaTensor], rounding: str) -> TosaTensor:
     scaling = sum_scaling(node, rounding)
     # Neither input's multiplier is above one half, so this bounds the total too.
     bound = _SPAN << scaling.left_shift
@@ -50,13 +50,13 @@ def _sum(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) -
     return requantized(builder, total, scaling.output, bound, node.output, (scaling.low, scaling.high))
 
 
-def _product(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) -> Value:
+def _product(builder: Builder, node: Node, inputs: Sequence[TosaTensor], rounding: str) -> TosaTensor:
     multiplier, low, high = product_scaling(node, rounding)
     first, second = _centred_pair(builder, node, inputs)
     return requantized(builder, builder.multiply(first, second), multiplier, _SPAN**2, node.output, (low, high))
 
 
-def _extreme(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) -> Value:
+def _extreme(builder: Builder, node: Node, inputs: Sequence[TosaTensor], rounding: str) -> TosaTensor:
     first, second = (builder.cast(x, "int32") for x in _of_one_rank(builder, inputs))
     return builder.cast(builder.binary(node.kind, first, second), "int8")
 
@@ -67,7 +67,7 @@ def _table_refusal(node: Node, rounding: str) -> str | None:
     return evaluate.refusal(node)
 
 
-def _table(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) -> Value:
+def _table(builder: Builder, node: Node, inputs: Sequence[TosaTensor], rounding: str) -> TosaTensor:
     # The graph's table starts at the type's lowest value, which for int8 is the byte 0x80.
     entries = signed_array(np.roll(evaluate.byte_table(node, rounding), 128 - flip_of(node.input(0))))
     return inputs[0] if np.array_equal(entries, np.arange(-128, 128)) else builder.table(inputs[0], entries)
@@ -81,7 +81,7 @@ def _mean_refusal(node: Node, rounding: str) -> str | None:
     return quantization_refusal(node)
 
 
-def _mean(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) -> Value:
+def _mean(builder: Builder, node: Node, inputs: Sequence[TosaTensor], rounding: str) -> TosaTensor:
     source, output = node.input(0), node.output
     total = centred(builder, inputs[0], source)
     for axis in reduced_axes(node):
@@ -96,7 +96,7 @@ def _softmax_refusal(node: Node, rounding: str) -> str | None:
     return None
 
 
-def _reciprocal(builder: Builder, half: Value) -> Value:
+def _reciprocal(builder: Builder, half: TosaTensor) -> TosaTensor:
     """1 / (2 * half) in Q0.31, for `half` from one half to one, by the reference's three steps of Newton's method."""
     estimate = builder.binary("ADD", builder.multiply(half, -1010580540, 31), 1515870810)  # 48/17 - 32/17 * half
     one = builder.constant(np.full((1,) * len(half.shape), 1 << 29), "int32")
@@ -107,7 +107,7 @@ def _reciprocal(builder: Builder, half: Value) -> Value:
     return builder.binary("ADD", *(builder.binary("MINIMUM", estimate, most) for most in (1 << 30, (1 << 30) - 1)))
 
 
-def _softmax(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) -> Value:
+def _softmax(builder: Builder, node: Node, inputs: Sequence[TosaTensor], rounding: str) -> TosaTensor:
     depth = node.output.shape[-1]
     x = builder.cast(builder.reshape(inputs[0], (inputs[0].size // depth, depth)), "int32")
     distances = builder.binary("SUB", builder.reduce("REDUCE_MAX", x, 1), x)
@@ -122,11 +122,11 @@ def _softmax(builder: Builder, node: Node, inputs: Sequence[Value], rounding: st
     return builder.cast(builder.binary("SUB", builder.binary("MINIMUM", steps, 255), 128), "int8")
 
 
-RULES = (
-    Rule(("ADD", "SUB"), _sum, _binary_refusal, data_inputs=2),
-    Rule(("MUL",), _product, _binary_refusal, data_inputs=2),
-    Rule(("MAXIMUM", "MINIMUM"), _extreme, data_inputs=2),
-    Rule(_TABULATED, _table, _table_refusal),
-    Rule(("MEAN",), _mean, _mean_refusal),
-    Rule(("SOFTMAX",), _softmax, _softmax_refusal),
+LOWERINGS = (
+    Lowering(("ADD", "SUB"), _sum, _binary_refusal, data_inputs=2),
+    Lowering(("MUL",), _product, _binary_refusal, data_inputs=2),
+    Lowering(("MAXIMUM", "MINIMUM"), _extreme, data_inputs=2),
+    Lowering(_TABULATED, _table, _table_refusal),
+    Lowering(("MEAN",), _mean, _mean_refusal),
+    Lowering(("SOFTMAX",), _softmax, _softmax_refusal),
 )

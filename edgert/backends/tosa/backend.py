@@ -11,7 +11,7 @@ import numpy as np
 
 from edgert.backends.protocol import Backend, Context, Segment, Timing
 from edgert.backends.tosa import tools
-from edgert.backends.tosa.lowering import RULES, refusal
+from edgert.backends.tosa.lowering import LOWERINGS, refusal
 from edgert.backends.tosa.segments import Compiled, Place, compile_operators
 from edgert.numerics.fixedpoint import BYTES
 from edgert.runtime.arena import view
@@ -85,7 +85,7 @@ class TosaBackend(Backend):
 
         # Tables come from the numpy kernels, some of which lack a type.
         kernels = all_kernels()
-        return {kind: [type for type in BYTES if type in kernels[kind].types] for kind in RULES}
+        return {kind: [type for type in BYTES if type in kernels[kind].types] for kind in LOWERINGS}
 
     def pack(self, segment: Segment, context: Context) -> TosaWorkload:
         return TosaWorkload(segment, context)

@@ -6,7 +6,7 @@ from functools import partial
 
 from edgert.backends.registry import make_backends
 from edgert.backends.tosa import tools
-from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_RANK, Builder, Value
+from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_RANK, Builder, TosaTensor
 from edgert.backends.tosa.integers import flipped, shape_of
 from edgert.backends.tosa.lowering import lower, refusal
 from edgert.numerics.fixedpoint import BYTES
@@ -35,7 +35,7 @@ def obstacles(graph: Graph, rounding: str) -> list[tuple[Operator, str]]:
 def export(graph: Graph, rounding: str) -> bytes:
     """For a graph without obstacles. Its inputs and outputs keep their order, and hold the tensors' own bytes."""
     builder = Builder()
-    values: dict[int, Value] = {}
+    values: dict[int, TosaTensor] = {}
     for index in graph.inputs:
         tensor = graph.tensors[index]
         # Only an input that nothing reads can get this far with another type or size.
@@ -44,7 +44,7 @@ def export(graph: Graph, rounding: str) -> bytes:
             raise UnsupportedError(f"input {tensor.name!r} is {found}, which cannot be exported; remove it")
         values[index] = flipped(builder, builder.input(shape_of(tensor)), tensor.type)
 
-    def read(op: Operator, position: int) -> Value:
+    def read(op: Operator, position: int) -> TosaTensor:
         return values[op.inputs[position]]
 
     for op in graph.operators:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from edgert.backends.tosa.graph import Builder, Value
+from edgert.backends.tosa.graph import Builder, TosaTensor
 from edgert.numerics.fixedpoint import flip_of
 from planner.graph import Array, Shape, Tensor
 
@@ -28,12 +28,12 @@ def signed_array(data: Array) -> Array:
     return (data ^ np.uint8(128)).view(np.int8) if data.dtype == np.uint8 else data
 
 
-def flipped(builder: Builder, x: Value, type: str) -> Value:
+def flipped(builder: Builder, x: TosaTensor, type: str) -> TosaTensor:
     """From a tensor's bytes to the graph's form of it, or back."""
     return builder.binary("BITWISE_XOR", x, -128) if type == "uint8" else x
 
 
-def centred(builder: Builder, x: Value, tensor: Tensor) -> Value:
+def centred(builder: Builder, x: TosaTensor, tensor: Tensor) -> TosaTensor:
     """As int32, less the zero point."""
     return builder.binary("SUB", builder.cast(x, "int32"), signed(tensor, tensor.zero_point))
 
@@ -48,7 +48,7 @@ def _rescale_is_exact(shifts: Array, bound: Any) -> bool:
     return bool(np.all((shifts < 0) | ((shifts < 30) & (bound < 2.0 ** (30 - shifts)))))
 
 
-def _multiplied(builder: Builder, x: Value, mantissas: Array, shifts: Array) -> Value:
+def _multiplied(builder: Builder, x: TosaTensor, mantissas: Array, shifts: Array) -> TosaTensor:
     """The reference's own steps, for any int32: a shift that wraps, the product's high half, a rounding shift."""
     high = builder.multiply(builder.binary("LOGICAL_LEFT_SHIFT", x, np.maximum(shifts, 0)), mantissas, 31)
     if shifts.min() >= 0:
@@ -64,7 +64,7 @@ def _scales(multiplier: tuple[Any, Any]) -> tuple[Array, Array]:
     return mantissas[:count], shifts[:count]
 
 
-def scaled(builder: Builder, x: Value, multiplier: tuple[Any, Any], bound: Any) -> Value:
+def scaled(builder: Builder, x: TosaTensor, multiplier: tuple[Any, Any], bound: Any) -> TosaTensor:
     """`fixedpoint.multiply_quantized` by (mantissa, shift), for magnitudes up to `bound`; each may be per channel."""
     mantissas, shifts = _scales(multiplier)
     if _rescale_is_exact(shifts, bound):
@@ -73,8 +73,8 @@ def scaled(builder: Builder, x: Value, multiplier: tuple[Any, Any], bound: Any) 
 
 
 def requantized(
-    builder: Builder, x: Value, multiplier: tuple[Any, Any], bound: Any, output: Tensor, limits: tuple[int, int]
-) -> Value:
+    builder: Builder, x: TosaTensor, multiplier: tuple[Any, Any], bound: Any, output: Tensor, limits: tuple[int, int]
+) -> TosaTensor:
     """`scaled`, then moved to the output's zero point and clamped to `limits`, which are stored values."""
     mantissas, shifts = _scales(multiplier)
     zero_point, low, high = (signed(output, stored) for stored in (output.zero_point, *limits))

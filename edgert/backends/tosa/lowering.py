@@ -5,20 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from edgert.backends.tosa import arithmetic, layout, windows
-from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_RANK, Builder, Value
+from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_RANK, Builder, TosaTensor
 from edgert.backends.tosa.integers import shape_of, signed_array
 from edgert.numerics.fixedpoint import BYTES
 from planner.errors import blame
 from planner.graph import Node
 
-RULES = {kind: rule for rule in (*windows.RULES, *arithmetic.RULES, *layout.RULES) for kind in rule.kinds}
+LOWERINGS = {
+    kind: lowering
+    for lowering in (*windows.LOWERINGS, *arithmetic.LOWERINGS, *layout.LOWERINGS)
+    for kind in lowering.kinds
+}
 
 
 def refusal(node: Node, rounding: str) -> str | None:
-    rule = RULES.get(node.kind)
-    if rule is None:
+    lowering = LOWERINGS.get(node.kind)
+    if lowering is None:
         return "it has no lowering to TOSA"
-    positions = rule.data_positions(node)
+    positions = lowering.data_positions(node)
     data = [*map(node.input, positions), node.output]
     parameters = [tensor for tensor in node.inputs[len(positions) :] if tensor]
     for tensor in data:
@@ -32,15 +36,15 @@ def refusal(node: Node, rounding: str) -> str | None:
         return "TOSA needs shapes that are known in advance and not empty"
     if any(len(tensor.shape) > MAX_RANK or tensor.size > MAX_ELEMENTS for tensor in (*data, *parameters)):
         return f"it takes tensors of up to {MAX_RANK} axes and {MAX_ELEMENTS:,} elements"
-    return rule.refusal(node, rounding)
+    return lowering.refusal(node, rounding)
 
 
-def lower(builder: Builder, node: Node, read: Callable[[int], Value], rounding: str) -> Value:
+def lower(builder: Builder, node: Node, read: Callable[[int], TosaTensor], rounding: str) -> TosaTensor:
     """Adds an operator that was not refused. `read` gives the input at a position, and is not asked for constants."""
-    rule, inputs = RULES[node.kind], []
-    for position in rule.data_positions(node):
+    lowering, inputs = LOWERINGS[node.kind], []
+    for position in lowering.data_positions(node):
         tensor = node.input(position)
         value = read(position) if tensor.data is None else builder.constant(signed_array(tensor.data), "int8")
         inputs.append(builder.reshape(value, shape_of(tensor)))
     with blame(node.op):
-        return builder.reshape(rule.lower(builder, node, inputs, rounding), shape_of(node.output))
+        return builder.reshape(lowering.lower(builder, node, inputs, rounding), shape_of(node.output))

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgert.backends.tosa.graph import Builder, Value
+from edgert.backends.tosa.graph import Builder, TosaTensor
 from edgert.numerics.fixedpoint import zero_point_refusal
 from planner.capabilities import no_refusal
 from planner.graph import Node
 
 
-class Rule(NamedTuple):
+class Lowering(NamedTuple):
     kinds: tuple[str, ...]
     # Takes the builder, the operator, the values of its data inputs and the rounding; gives its one output.
-    lower: Callable[[Builder, Node, Sequence[Value], str], Value]
+    lower: Callable[[Builder, Node, Sequence[TosaTensor], str], TosaTensor]
     # Asked only of 8-bit operators of a size that TOSA allows, whose other inputs are constants.
     refusal: Callable[[Node, str], str | None] = no_refusal
     data_inputs: int | None = 1  # how many of the first inputs hold data, not parameters; None for all

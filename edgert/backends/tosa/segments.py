@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from edgert.backends.protocol import Address, Placed
 from edgert.backends.tosa import tools
-from edgert.backends.tosa.graph import Builder, Value
+from edgert.backends.tosa.graph import Builder, TosaTensor
 from edgert.backends.tosa.integers import flipped, shape_of
 from edgert.backends.tosa.lowering import lower
 from planner.graph import Shape, Tensor
@@ -37,7 +37,7 @@ class _Piece(NamedTuple):
     start: int
     stop: int
     origin: int
-    value: Value
+    value: TosaTensor
     type: str
 
 
@@ -45,9 +45,9 @@ class _Memory:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
         self._pieces: dict[int, list[_Piece]] = {}
-        self.sources: dict[Value, Place] = {}  # the graph's inputs
+        self.sources: dict[TosaTensor, Place] = {}  # the graph's inputs
 
-    def write(self, place: Place, value: Value, type: str) -> None:
+    def write(self, place: Place, value: TosaTensor, type: str) -> None:
         start, stop = place.offset, place.offset + value.size
         kept = [_Piece(start, stop, start, value, type)]
         for piece in self._pieces.get(place.base, ()):
@@ -57,7 +57,7 @@ class _Memory:
                 kept.append(piece if piece.start >= stop else piece._replace(start=stop))
         self._pieces[place.base] = kept
 
-    def read(self, placed: Placed, position: int) -> Value:
+    def read(self, placed: Placed, position: int) -> TosaTensor:
         tensor, builder = placed.node.input(position), self._builder
         place = _place(placed.inputs[position], tensor)
         at, stop, parts = place.offset, place.offset + tensor.size, []
@@ -73,14 +73,14 @@ class _Memory:
             parts.append(self._load(Place(place.base, at, (stop - at,)), tensor.type))
         return parts[0] if len(parts) == 1 else builder.concat([builder.reshape(p, (p.size,)) for p in parts], 0)
 
-    def _load(self, place: Place, type: str) -> Value:
+    def _load(self, place: Place, type: str) -> TosaTensor:
         source = self._builder.input(place.shape)
         self.sources[source] = place
         value = flipped(self._builder, source, type)
         self.write(place, value, type)
         return value
 
-    def _part(self, piece: _Piece, start: int, stop: int, type: str) -> Value:
+    def _part(self, piece: _Piece, start: int, stop: int, type: str) -> TosaTensor:
         builder, value = self._builder, piece.value
         if stop - start < value.size:
             value = builder.slice(builder.reshape(value, (value.size,)), 0, start - piece.origin, stop - piece.origin)

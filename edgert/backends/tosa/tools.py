@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from edgert.backends.tosa.graph import Graph
+from edgert.backends.tosa.graph import TosaGraph
 from edgert.runtime.forks import new_lock
 from planner.errors import DeviceError
 from planner.graph import Array
@@ -38,7 +38,7 @@ def _part(name: str) -> Any:
         ) from None
 
 
-def serialize(graph: Graph) -> bytes:
+def serialize(graph: TosaGraph) -> bytes:
     """The flatbuffer of a graph, marked as TOSA 1.0.0; the package's own default is a draft."""
     tosa = _part("tosa_serializer")
     enums = {**tosa.DType.__members__, **tosa.RoundingMode.__members__, **tosa.NanPropagationMode.__members__}

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_KERNEL, Builder, Sliding, Value
+from edgert.backends.tosa.graph import MAX_ELEMENTS, MAX_KERNEL, Builder, Sliding, TosaTensor
 from edgert.backends.tosa.integers import requantized, signed, signed_array
-from edgert.backends.tosa.rule import Rule, quantization_refusal
+from edgert.backends.tosa.rule import Lowering, quantization_refusal
 from edgert.numerics.fixedpoint import activation_range
 from edgert.numerics.requantize import requantization, weight_zero_point
 from planner.graph import Array, Node
@@ -26,7 +26,7 @@ def _overhang(axis: Axis) -> int:
     return (axis.out_size - 1) * axis.stride + axis.span - axis.before - axis.size
 
 
-def _fitted(builder: Builder, node: Node, x: Value) -> tuple[Value, Sliding]:
+def _fitted(builder: Builder, node: Node, x: TosaTensor) -> tuple[TosaTensor, Sliding]:
     """TOSA wants the last window to end at the padded input's edge, so what no window reads is cut off."""
     _, down, across, _ = window_of(node)
     pad: list[int] = []
@@ -78,7 +78,7 @@ def _weighted_refusal(node: Node, rounding: str) -> str | None:
     return None
 
 
-def _sums(builder: Builder, node: Node, x: Value) -> Value:
+def _sums(builder: Builder, node: Node, x: TosaTensor) -> TosaTensor:
     source, weights, bias = node.input(0), signed_array(node.value(1)), _bias(node)
     zero_points = (signed(source, source.zero_point), signed(node.input(1), weight_zero_point(node)))
     if node.kind == "FULLY_CONNECTED":
@@ -97,7 +97,7 @@ def _sums(builder: Builder, node: Node, x: Value) -> Value:
     return builder.concat(parts, 3)
 
 
-def _weighted(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) -> Value:
+def _weighted(builder: Builder, node: Node, inputs: Sequence[TosaTensor], rounding: str) -> TosaTensor:
     mantissa, shift, low, high, _, _ = requantization(node, rounding)
     sums = _sums(builder, node, inputs[0])
     return requantized(builder, sums, (mantissa, shift), _sum_bounds(node), node.output, (low, high))
@@ -110,7 +110,7 @@ def _pool_refusal(node: Node, rounding: str) -> str | None:
     return _window_refusal(node)
 
 
-def _pool(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) -> Value:
+def _pool(builder: Builder, node: Node, inputs: Sequence[TosaTensor], rounding: str) -> TosaTensor:
     x, window = _fitted(builder, node, inputs[0])
     # TFLite averages the stored values, so ties go away from a stored zero.
     kind = "MAX_POOL2D" if node.kind == "MAX_POOL_2D" else "AVG_POOL2D"
@@ -118,7 +118,7 @@ def _pool(builder: Builder, node: Node, inputs: Sequence[Value], rounding: str) 
     return builder.clamp(pooled, *(signed(node.output, limit) for limit in activation_range(node)))
 
 
-RULES = (
-    Rule(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), _weighted, _weighted_refusal),
-    Rule(("AVERAGE_POOL_2D", "MAX_POOL_2D"), _pool, _pool_refusal),
+LOWERINGS = (
+    Lowering(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), _weighted, _weighted_refusal),
+    Lowering(("AVERAGE_POOL_2D", "MAX_POOL_2D"), _pool, _pool_refusal),
 )

@@ -5,7 +5,7 @@ import numpy as np
 from edgert.check import compare as comparison
 from edgert.check.compare import compare
 from edgert.check.inputs import InputMaker, Sample
-from edgert.check.layer import Layer
+from edgert.check.layer import LayerCheck
 from edgert.check.oracles import peer_oracle
 from planner.tflite import read_model
 from tests.support.environment import peer
@@ -25,7 +25,7 @@ def against(ours, theirs, *runs, rounding="tflite", backend="auto", **changes):
 
 def break_kernel(monkeypatch, kind, change, alone=True):
     """Passes the first result of every such operator through `change`: in its model, and if `alone`, in copies too."""
-    judge, loader = Layer.judge, comparison.loader
+    judge, loader = LayerCheck.judge, comparison.loader
 
     def changed(found, arrays):
         return [change(arrays[0]), *arrays[1:]] if found == kind else arrays
@@ -40,7 +40,7 @@ def break_kernel(monkeypatch, kind, change, alone=True):
 
         return load
 
-    monkeypatch.setattr(Layer, "judge", broken_judge)
+    monkeypatch.setattr(LayerCheck, "judge", broken_judge)
     if alone:
         monkeypatch.setattr(comparison, "loader", broken_loader)
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from edgert import TensorSpec
-from edgert.media.model_input import ModelInput, Settings
+from edgert.media.model_input import ModelInput, Preprocessing
 from edgert.media.pictures import load_picture
 from planner.errors import InputError
 from planner.tflite.metadata import TensorMetadata
@@ -22,7 +22,7 @@ def target(dtype="uint8", scale=0.0, zero_point=0, shape=(1, 6, 8, 3), **fields)
 def loaded(picture, wanted=None, settings=None, **saving):
     file = io.BytesIO()
     picture.save(file, **{"format": "PNG"} | saving)
-    return load_picture(file, wanted or target(), settings or Settings()).array
+    return load_picture(file, wanted or target(), settings or Preprocessing()).array
 
 
 def test_every_colour_mode_gives_the_same_pixels():
@@ -56,14 +56,14 @@ EMBEDDED = TensorMetadata(mean=(10.0,), std=(2.0,))
 @pytest.mark.parametrize(
     ("wanted", "settings", "expected"),
     [
-        (target("int8", 0.02, -14), Settings(), PIXELS - 128.0),
-        (target("uint8", 1 / 128, 128, embedded=EMBEDDED), Settings(), PIXELS),
-        (target("float32"), Settings(), PIXELS / 127.5 - 1),
-        (target("float32", quantized_as=target("int8", 1 / 255, -128).spec), Settings(), PIXELS / 255),
-        (target("float32", embedded=EMBEDDED), Settings(), (PIXELS - 10.0) / 2),
-        (target("float32", embedded=EMBEDDED), Settings((1, 2, 3), (4,)), (PIXELS - np.array([1.0, 2, 3])) / 4),
-        (target("int8", 1 / 255, -128), Settings(std=(255,)), PIXELS - 128.0),
-        (target("int8", 1.0), Settings(signed_pixels=True), PIXELS.view(np.int8)),
+        (target("int8", 0.02, -14), Preprocessing(), PIXELS - 128.0),
+        (target("uint8", 1 / 128, 128, embedded=EMBEDDED), Preprocessing(), PIXELS),
+        (target("float32"), Preprocessing(), PIXELS / 127.5 - 1),
+        (target("float32", quantized_as=target("int8", 1 / 255, -128).spec), Preprocessing(), PIXELS / 255),
+        (target("float32", embedded=EMBEDDED), Preprocessing(), (PIXELS - 10.0) / 2),
+        (target("float32", embedded=EMBEDDED), Preprocessing((1, 2, 3), (4,)), (PIXELS - np.array([1.0, 2, 3])) / 4),
+        (target("int8", 1 / 255, -128), Preprocessing(std=(255,)), PIXELS - 128.0),
+        (target("int8", 1.0), Preprocessing(signed_pixels=True), PIXELS.view(np.int8)),
     ],
 )
 def test_normalisation(wanted, settings, expected):
@@ -73,7 +73,7 @@ def test_normalisation(wanted, settings, expected):
 
 def test_a_mean_in_the_wrong_unit_gets_a_warning():
     with pytest.warns(UserWarning, match="0 to 255"):
-        loaded(Image.fromarray(PIXELS), target("int8", 0.02), Settings((0.485,), (0.229,)))
+        loaded(Image.fromarray(PIXELS), target("int8", 0.02), Preprocessing((0.485,), (0.229,)))
 
 
 def test_refusals(monkeypatch):
@@ -81,10 +81,10 @@ def test_refusals(monkeypatch):
     with pytest.raises(InputError, match="not the shape of one"):
         loaded(picture, target(shape=(1, 640)))
     with pytest.raises(InputError, match="each of 3 channels"):
-        loaded(picture, target("float32"), Settings((1, 2)))
+        loaded(picture, target("float32"), Preprocessing((1, 2)))
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 40)
     with pytest.raises(InputError, match="too large"):
         loaded(picture)
     monkeypatch.setitem(sys.modules, "PIL", None)
     with pytest.raises(InputError, match=r"edgert\[images\]"):
-        load_picture(io.BytesIO(), target(), Settings())
+        load_picture(io.BytesIO(), target(), Preprocessing())

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from edgert import TensorSpec
-from edgert.media.model_input import ModelInput, Settings
+from edgert.media.model_input import ModelInput, Preprocessing
 from edgert.media.sound import load_sound
 from planner.errors import InputError
 from planner.tflite.metadata import TensorMetadata
@@ -31,7 +31,7 @@ def wav(samples, rate=16_000):
 
 
 def loaded(content, target=WAVEFORM, **settings):
-    return load_sound(io.BytesIO(content), target, Settings(**settings)).array[0]
+    return load_sound(io.BytesIO(content), target, Preprocessing(**settings)).array[0]
 
 
 def converted(folder, flags):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import edgert
-from edgert.backends.tosa.lowering import RULES
+from edgert.backends.tosa.lowering import LOWERINGS
 from edgert.planning import details
 from tests.ops import elementwise_cases as elementwise
 from tests.ops import layout_cases as layout
@@ -66,7 +66,7 @@ def _elementwise_cases():
         (elementwise.normalization_case, elementwise.NORMALIZATIONS),
     ):
         for kind, type in table:
-            if kind in RULES and type in BYTES:
+            if kind in LOWERINGS and type in BYTES:
                 seeds = range(2 if case is elementwise.unary_case else 8)
                 # Every fourth reduction gets its axes at run time.
                 yield from ((case, kind, type, seed) for seed in seeds if kind != "MEAN" or seed % 4 != 3)

@@ -14,7 +14,7 @@ from edgert.numerics.fixedpoint import zero_point_refusal
 from edgert.runtime.weights import Transform, identity
 from planner.capabilities import Needs
 from planner.graph import Array, Node, align
-from planner.ops.recurrent import Layer, cell_exponent, is_basic, layers_of, steps_and_batch
+from planner.ops.recurrent import Direction, cell_exponent, is_basic, layers_of, steps_and_batch
 
 C = read_records("lstm.h")
 
@@ -55,7 +55,7 @@ def _joined(node: Node, target: Target, positions: Sequence[int], join: Callable
     return np.asarray(target.weights.get(node.input(positions[0]), transform))
 
 
-def _float_parts(node: Node, layer: Layer, shape: bytes, target: Target) -> tuple[bytes, tuple[Array, ...]]:
+def _float_parts(node: Node, layer: Direction, shape: bytes, target: Target) -> tuple[bytes, tuple[Array, ...]]:
     count, limit = len(layer.weights), node.options["cell_clip"] or np.inf
 
     def join(matrices: list[Array]) -> Array:
@@ -73,7 +73,7 @@ def _table(function: Callable[[Array, int], Array], integer_bits: int) -> Array:
     return np.concatenate([function(block, integer_bits).astype(np.int16) for block in blocks])
 
 
-def _int8_parts(node: Node, layer: Layer, shape: bytes, target: Target) -> tuple[bytes, tuple[Array, ...]]:
+def _int8_parts(node: Node, layer: Direction, shape: bytes, target: Target) -> tuple[bytes, tuple[Array, ...]]:
     from edgert.numerics.scaling import Multiplier
     from edgert.numerics.transcendental import sigmoid_int16, tanh_int16
 

@@ -7,7 +7,7 @@ import numpy as np
 from planner.graph import Array
 
 
-class Entry(float):
+class HeapItem(float):
     """A heap's item that compares by its key alone.
 
     The reference leaves ties to the heap routines of GNU's C++ library, and `heapq` makes the same moves.
@@ -17,8 +17,8 @@ class Entry(float):
     index: int
 
 
-def entry(key: float, index: int) -> Entry:
-    item = Entry(key)
+def entry(key: float, index: int) -> HeapItem:
+    item = HeapItem(key)
     item.index = index
     return item
 

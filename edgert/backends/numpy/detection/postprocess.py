@@ -16,7 +16,7 @@ from edgert.backends.numpy.detection.boxes import entry, overlap
 from edgert.backends.numpy.kernel import Function, kernel
 from edgert.backends.protocol import Context
 from planner.graph import Array, Node, Tensor
-from planner.ops.detection import POSTPROCESS, Detector, detector_of
+from planner.ops.detection import POSTPROCESS, DetectionOptions, detector_of
 
 _FIRST_BATCH = 32
 _LARGEST_BATCH = 128  # each batch is compared with itself, so its cost is quadratic
@@ -74,7 +74,9 @@ def _each_box_and_class(scores: Array, floor: Any, detections: int, rounding: st
             yield numbers, labels[columns]
 
 
-def _suppress(candidates: Iterable[Candidates], decode: Decoder, detector: Detector) -> tuple[Array, Array, Array]:
+def _suppress(
+    candidates: Iterable[Candidates], decode: Decoder, detector: DetectionOptions
+) -> tuple[Array, Array, Array]:
     """The numbers, classes and corners of the best candidates that no better one of their class overlaps."""
     threshold = np.float32(detector.iou_threshold)
     room = np.full(detector.classes, detector.detections_per_class if detector.regular else detector.detections)

@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from edgert.backends.numpy.detection.boxes import Entry, entry, overlap
+from edgert.backends.numpy.detection.boxes import HeapItem, entry, overlap
 from edgert.backends.numpy.kernel import FLOAT, Function, kernel
 from edgert.backends.protocol import Context
 from planner.errors import InputError
@@ -20,12 +20,14 @@ def _decayed(score: float, overlaps: Array, sigma: np.float32) -> float:
     return float(np.multiply.accumulate(factors[::-1])[-1])
 
 
-def _select(corners: Array, scores: Array, limit: int, iou: np.float32, floor: float, sigma: np.float32) -> list[Entry]:
+def _select(
+    corners: Array, scores: Array, limit: int, iou: np.float32, floor: float, sigma: np.float32
+) -> list[HeapItem]:
     """The chosen boxes in order, each keyed by its negated score."""
-    queue: list[Entry] = []
+    queue: list[HeapItem] = []
     for index, score in enumerate(scores.tolist()):
         heappush(queue, entry(-score, index))
-    chosen: list[Entry] = []
+    chosen: list[HeapItem] = []
     suppressed = np.zeros(len(scores), bool)
     compared = [0] * len(scores)  # how many of the chosen have already lowered each box's score
     while queue and len(chosen) < min(limit, len(scores)):

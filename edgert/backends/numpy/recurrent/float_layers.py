@@ -10,7 +10,7 @@ from edgert.backends.numpy.recurrent.products import Map, clamp, float_product, 
 from edgert.backends.protocol import Context
 from edgert.numerics.fixedpoint import activation_range
 from planner.graph import Array, Node
-from planner.ops.recurrent import Layer
+from planner.ops.recurrent import Direction
 
 _ONE = np.ones((), np.float32)
 _VARIANCE_FLOOR = np.float32(1e-8)
@@ -31,7 +31,7 @@ def activation_of(node: Node) -> Map:
     return clamp(*activation_range(node), np.float32)
 
 
-def _drive(node: Node, layer: Layer, context: Context) -> Callable[[list[Array]], Array]:
+def _drive(node: Node, layer: Direction, context: Context) -> Callable[[list[Array]], Array]:
     """What the sources add to each gate, for all steps at once: (steps, batch, gates, cells)."""
     products = [float_product(node, part, context) for part in (layer.weights, layer.auxiliary_weights) if part]
     biases = np.float32(0) if layer.norms else stacked(node, layer.biases, np.float32)
@@ -45,7 +45,7 @@ def _drive(node: Node, layer: Layer, context: Context) -> Callable[[list[Array]]
     return drive
 
 
-def float_rnn(node: Node, layer: Layer, context: Context) -> Callable[[list[Array], list[Array]], Array]:
+def float_rnn(node: Node, layer: Direction, context: Context) -> Callable[[list[Array], list[Array]], Array]:
     drive, activate = _drive(node, layer, context), activation_of(node)
     feedback = float_product(node, layer.recurrent, context)
 
@@ -61,7 +61,7 @@ def float_rnn(node: Node, layer: Layer, context: Context) -> Callable[[list[Arra
     return run
 
 
-def _gates(node: Node, layer: Layer) -> Callable[[Array, Array], tuple[Array, Array]]:
+def _gates(node: Node, layer: Direction) -> Callable[[Array, Array], tuple[Array, Array]]:
     """From the gates' sums and the cell to the sigmoid gates and the cell gate."""
     activate = activation_of(node)
     peepholes = real_values(node, layer.peepholes) if layer.peepholes else None
@@ -80,7 +80,7 @@ def _gates(node: Node, layer: Layer) -> Callable[[Array, Array], tuple[Array, Ar
     return gates
 
 
-def _projection(node: Node, layer: Layer, context: Context) -> Map:
+def _projection(node: Node, layer: Direction, context: Context) -> Map:
     if layer.projection is None:
         return lambda hidden: hidden
     product, clip = float_product(node, [layer.projection], context), _clip(node, "proj_clip")
@@ -88,7 +88,7 @@ def _projection(node: Node, layer: Layer, context: Context) -> Map:
     return lambda hidden: clip(product(hidden)[:, 0] + bias)
 
 
-def float_lstm(node: Node, layer: Layer, context: Context) -> Callable[[list[Array], list[Array]], Array]:
+def float_lstm(node: Node, layer: Direction, context: Context) -> Callable[[list[Array], list[Array]], Array]:
     drive, gates, project = _drive(node, layer, context), _gates(node, layer), _projection(node, layer, context)
     feedback = float_product(node, layer.recurrent, context)
     activate, clip = activation_of(node), _clip(node, "cell_clip")

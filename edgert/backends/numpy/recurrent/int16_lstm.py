@@ -14,7 +14,7 @@ from edgert.backends.protocol import Context
 from edgert.numerics.fixedpoint import quantize_multiplier
 from edgert.numerics.transcendental import tabulated_sigmoid, tabulated_tanh
 from planner.graph import Array, Node
-from planner.ops.recurrent import Layer, cell_exponent, layers_of
+from planner.ops.recurrent import Direction, cell_exponent, layers_of
 
 _GATE_EXPONENT = -12
 _saturate = clamp(-(2**15), 2**15 - 1, np.int64)
@@ -47,7 +47,7 @@ def _tanh(values: Array, exponent: int) -> Array:
     return tabulated_tanh(3 * values << excess if excess >= 0 else (3 * values + (1 << (-excess - 1))) >> -excess)
 
 
-def int16_lstm(node: Node, layer: Layer, context: Context) -> Callable[[list[Array], list[Array]], Array]:
+def int16_lstm(node: Node, layer: Direction, context: Context) -> Callable[[list[Array], list[Array]], Array]:
     assert layer.cell is not None
     state, cell_scale = node.input(layer.state), node.input(layer.cell).scale
     drive = _sums(node, context, layer.source, layer.weights, stacked(node, layer.biases, np.int64))

@@ -16,12 +16,12 @@ from edgert.backends.protocol import Context
 from edgert.numerics.fixedpoint import multiply_quantized, quantize_multiplier
 from edgert.numerics.transcendental import inverse_root, sigmoid_int16, tanh_int16
 from planner.graph import Array, Node
-from planner.ops.recurrent import Layer, cell_exponent, layers_of, steps_and_batch
+from planner.ops.recurrent import Direction, cell_exponent, layers_of, steps_and_batch
 
 _OFFSET = 2**15
 _ONE = 2**15 - 1  # as near as Q0.15 comes
 _GATE_BITS = 3
-_GATE_INTERMEDIATES = (0, 1, 3, 2)  # in the order of a `Layer`
+_GATE_INTERMEDIATES = (0, 1, 3, 2)  # in the order of a `Direction`
 _HIDDEN_INTERMEDIATE = 4
 
 
@@ -66,14 +66,14 @@ def _shifter(bits: int) -> Map:
     return apply
 
 
-def _gate_scales(node: Node, layer: Layer) -> Array:
+def _gate_scales(node: Node, layer: Direction) -> Array:
     count = len(layer.weights)
     if not layer.norms:
         return np.full((count, 1), 2.0 ** (_GATE_BITS - 15), np.float32)
     return np.array([[node.intermediates[index].scale] for index in _GATE_INTERMEDIATES[-count:]], np.float32)
 
 
-def _peepholes(node: Node, layer: Layer) -> Map:
+def _peepholes(node: Node, layer: Direction) -> Map:
     """From the cell to what it adds to the sigmoid gates."""
     weights = stacked(node, layer.peepholes, np.int64)
     gates, cells = weights.shape
@@ -92,7 +92,7 @@ def _toward_zero(values: Array, divisor: int) -> Array:
     return np.sign(values) * (np.abs(values) // divisor)
 
 
-def _normalizer(node: Node, layer: Layer) -> Map:
+def _normalizer(node: Node, layer: Direction) -> Map:
     """Layer normalization of int16 sums into Q3.12, with ten extra bits on the way."""
     weights, biases = stacked(node, layer.norms, np.int64), stacked(node, layer.biases, np.int64)
     scales = scales_of(node, layer.norms)
@@ -111,7 +111,7 @@ def _normalizer(node: Node, layer: Layer) -> Map:
     return normalize
 
 
-def _gates(node: Node, layer: Layer) -> Callable[[Array, Array], tuple[Array, Array]]:
+def _gates(node: Node, layer: Direction) -> Callable[[Array, Array], tuple[Array, Array]]:
     """From the gates' sums and the cell to the sigmoid gates and the cell gate, in Q0.15."""
     sigmoid, tanh = _lookup(sigmoid_int16, _GATE_BITS), _lookup(tanh_int16, _GATE_BITS)
     peepholes = _peepholes(node, layer) if layer.peepholes else None
@@ -128,7 +128,7 @@ def _gates(node: Node, layer: Layer) -> Callable[[Array, Array], tuple[Array, Ar
     return gates
 
 
-def _output(node: Node, layer: Layer, context: Context) -> Map:
+def _output(node: Node, layer: Direction, context: Context) -> Map:
     """From the output gate times the cell's tanh, in Q0.30, to the new state less its zero point."""
     hidden, state = node.intermediates[_HIDDEN_INTERMEDIATE], node.input(layer.state)
     rescale = rescaler(np.float32(2.0**-30 / hidden.scale), 2**30)
@@ -147,12 +147,14 @@ def _output(node: Node, layer: Layer, context: Context) -> Map:
     return lambda gated: clip(project(clamp_hidden(rescale(gated)).astype(np.float32))[:, 0])
 
 
-def _sums(node: Node, layer: Layer, context: Context, source: int, weights: tuple[int, ...], bias: Array | None) -> Map:
+def _sums(
+    node: Node, layer: Direction, context: Context, source: int, weights: tuple[int, ...], bias: Array | None
+) -> Map:
     multipliers = scales_of(node, weights) * np.float32(node.input(source).scale) / _gate_scales(node, layer)
     return integer_product(node, weights, context, multipliers, bias)
 
 
-def int8_lstm(node: Node, layer: Layer, context: Context) -> Callable[[list[Array], list[Array]], Array]:
+def int8_lstm(node: Node, layer: Direction, context: Context) -> Callable[[list[Array], list[Array]], Array]:
     assert layer.cell is not None
     biases = None if layer.norms else stacked(node, layer.biases, np.int64)
     drive = _sums(node, layer, context, layer.source, layer.weights, biases)

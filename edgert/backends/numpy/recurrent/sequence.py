@@ -12,7 +12,7 @@ from edgert.backends.numpy.recurrent.int8_lstm import int8_lstm, int8_refusal
 from edgert.backends.numpy.recurrent.int16_lstm import int16_lstm, int16_refusal
 from edgert.backends.protocol import Context
 from planner.graph import Array, Node
-from planner.ops.recurrent import RNNS, Layer, cell_exponent, is_basic, is_bidirectional, layers_of, steps_and_batch
+from planner.ops.recurrent import RNNS, Direction, cell_exponent, is_basic, is_bidirectional, layers_of, steps_and_batch
 
 # Takes the sources, each of shape (steps, batch, depth), and the states, each (batch, width), which it updates.
 # Returns the output of every step.
@@ -42,13 +42,13 @@ def _refusal(node: Node) -> str | None:
     return int8_refusal(node) if node.input(0).type == "int8" else int16_refusal(node)
 
 
-def _layer_function(node: Node, layer: Layer, context: Context) -> LayerFunction:
+def _layer_function(node: Node, layer: Direction, context: Context) -> LayerFunction:
     if node.kind in RNNS:
         return float_rnn(node, layer, context)
     return _LSTMS[node.input(0).type](node, layer, context)
 
 
-def _directed(node: Node, layer: Layer, context: Context) -> Callable[[tuple[Array, ...]], Array]:
+def _directed(node: Node, layer: Direction, context: Context) -> Callable[[tuple[Array, ...]], Array]:
     """A layer as a function of the operator's inputs, with its output laid out as they are."""
     function = _layer_function(node, layer, context)
     steps, batch = steps_and_batch(node)
