@@ -6,10 +6,12 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from edgert.workspace import Bindings, Workspace
-from planner.graph import Array
+
+if TYPE_CHECKING:
+    from planner.graph import Array
 
 _MOST_WORKSPACES = 8
 
