@@ -23,7 +23,7 @@ ERT_INLINE void take_pixels(cursor *c, ert_float **pixels, int32_t count) {
         return;
     }
     for (int m = 0; m < TILE_ROWS; m++) {
-        pixels[m] = m < count ? c->at : pixels[m - 1];
+        pixels[m] = m < count || !m ? c->at : pixels[m - 1];
         if (m < count && (c->at += c->size) == c->end) c->at = c->first;
     }
 }
