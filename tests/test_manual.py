@@ -31,7 +31,7 @@ def test_examples_run(page, tmp_path):
         peer("litert")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     for command in commands:
-        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        environment = os.environ | {"PYTHONPATH": str(ROOT), "EDGERT_CACHE": str(tmp_path / "cache")}
         done = subprocess.run([sys.executable, *command], cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
 
