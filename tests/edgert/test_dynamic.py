@@ -45,7 +45,8 @@ def test_new_shapes_agree_with_the_peers():
     compare(resizable(), *([image(*size)] for size in ((8, 8), (30, 17), (3, 5), (8, 8))))
 
 
-def test_new_shapes_reuse_weights():
+def test_new_shapes_reuse_weights(monkeypatch):
+    monkeypatch.setenv("EDGERT_CACHE", "off")  # a start from the cache packs nothing to count
     model = resizable()
     runner = edgert.Runner(model)
     forms = len(open_model(model).weights)
