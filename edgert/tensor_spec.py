@@ -44,8 +44,7 @@ class TensorSpec:
 
 
 def spec_of(tensor: TensorInfo, name: str, shape: Shape) -> TensorSpec:
-    scale, zero_point = (tensor.scales[0], tensor.zero_points[0]) if len(tensor.scales) == 1 else (0.0, 0)
-    return TensorSpec(name, shape, tensor.dtype, scale, zero_point)
+    return TensorSpec(name, shape, tensor.dtype, *tensor.per_tensor)
 
 
 def specs_of(entry: EntryPoint, outline: Outline) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:

@@ -29,7 +29,6 @@ __all__ = ["Delegate", "Interpreter", "OpResolverType", "SignatureRunner", "inst
 Details = dict[str, Any]
 
 _PACKAGES = ("tflite_runtime", "ai_edge_litert")
-_RESOLVERS = ("AUTO", "BUILTIN", "BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
 _MOST_THREADS = 64  # that share a step
 
 
@@ -50,12 +49,12 @@ class Interpreter:
         experimental_disable_delegate_node_fusion: bool = False,
         experimental_force_delegate_node_profiling: bool = False,
     ) -> None:
-        # By name, so that a member of a peer's own enum will do.
-        if (
-            experimental_op_resolver_type is not None
-            and getattr(experimental_op_resolver_type, "name", None) not in _RESOLVERS
-        ):
-            raise ValueError(f"{text.quoted(experimental_op_resolver_type)} is not an OpResolverType")
+        if experimental_op_resolver_type is not None:
+            from edgert.interpreter._engines import OpResolverType
+
+            # By name, so that a member of a peer's own enum will do.
+            if getattr(experimental_op_resolver_type, "name", None) not in OpResolverType.__members__:
+                raise ValueError(f"{text.quoted(experimental_op_resolver_type)} is not an OpResolverType")
         if num_threads is not None and (not isinstance(num_threads, int) or num_threads < 1):
             raise ValueError(f"num_threads must be a whole number from 1 up, not {text.quoted(num_threads)}")
         source = model_path or model_content

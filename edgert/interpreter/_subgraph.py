@@ -202,7 +202,7 @@ def tensor_details(tensor: TensorInfo, index: int, shape: Shape) -> dict[str, An
         "shape": np.array(shape, np.int32),
         "shape_signature": np.array(tensor.signature or shape, np.int32),
         "dtype": _element_class(tensor),
-        "quantization": (tensor.scales[0], tensor.zero_points[0]) if len(tensor.scales) == 1 else (0.0, 0),
+        "quantization": tensor.per_tensor,
         "quantization_parameters": {
             "scales": np.array(tensor.scales, np.float32),
             "zero_points": np.array(tensor.zero_points, np.int64).astype(np.int32),

@@ -115,7 +115,7 @@ def load(key: str | None) -> Any:
 
 
 def weights_name(pieces: Sequence[Any]) -> str:
-    """Half a digest, which tells weights apart, and a checksum, which a start can check in a fifth of the time."""
+    """Half a digest, which tells weights apart, and a checksum, which a start can check much faster."""
     return digest(*pieces)[: NAME_LETTERS // 2] + checksum(*pieces)
 
 

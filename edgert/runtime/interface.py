@@ -32,6 +32,8 @@ class TensorInfo:
         self.role = role  # "constant", "variable" or "computed"
         self.dtype = np.dtype(storage or object)
         self.scales, self.zero_points, self.axis = quantization
+        # As the peers report them: zeros, unless the tensor has exactly one scale.
+        self.per_tensor = (self.scales[0], self.zero_points[0]) if len(self.scales) == 1 else (0.0, 0)
         self.sparsity = sparsity
 
     @classmethod
